@@ -1,0 +1,1 @@
+"""Video action recognition, from labelled videos to a report."""

@@ -1,0 +1,1 @@
+"""Each layout of videos and labels becomes the one manifest and the one index."""

@@ -1,0 +1,18 @@
+"""Errors that the user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file or setting and the remedy, and is shown as it is."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a mistyped one, and the others."""
+    names = sorted(valid)
+    by_lower_case = {valid_name.lower(): valid_name for valid_name in names}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
+    if not nearest:
+        return "There is none to choose from."
+    return f"Did you mean '{by_lower_case[nearest[0]]}'? Valid: {', '.join(names)}."

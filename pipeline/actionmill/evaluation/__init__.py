@@ -1,0 +1,1 @@
+"""The scorer that every model shares."""

@@ -1,0 +1,1 @@
+"""What is built from what, and what is stale. Imports no torch."""

@@ -1,0 +1,1 @@
+"""The HDF5 cache format: one writer, one reader."""

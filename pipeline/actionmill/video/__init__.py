@@ -1,0 +1,1 @@
+"""Decoding, compression and optical flow: arrays in, arrays out."""
