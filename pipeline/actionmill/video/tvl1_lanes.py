@@ -1,0 +1,141 @@
+"""Eight float32 values as one number, for numba kernels.
+
+The compiler vectorises only long, plain loops. Spelling the vectors out lets a kernel visit
+scattered blocks of pixels at full speed. LLVM maps them to whatever the CPU has: AVX, SSE or NEON.
+
+numba checks only a kernel's own file when it reuses compiled code. After editing this one, delete
+the `.nbi` files in `__pycache__`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+Lanes = Any  # exists only inside compiled code, where it takes + - * and /
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INT32 = ir.IntType(32)
+_FAST = ("nnan", "ninf", "nsz", "contract")
+_Typed = tuple[Any, Callable[..., Any]]  # a signature, and the function that emits its code
+_intrinsic: Callable[[Callable[..., _Typed | None]], Callable[..., Any]] = intrinsic
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(order))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _lanes:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    return _shuffle(builder, builder.insert_element(_VECTOR(None), number, _INT32(0)), [0] * LANES)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, args[0])
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
+    ]
+    first = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@_intrinsic
+def load(_: Any, array: Any, index: Any) -> _Typed:
+    """The values that start at `index` of a contiguous float32 array. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _lanes(array, index), emit
+
+
+@_intrinsic
+def store(_: Any, array: Any, index: Any, values: Any) -> _Typed:
+    """The reverse of `load`. A plain number fills every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = _as_vector(context, builder, args[2], values)
+        builder.store(vector, _address(context, builder, signature, args), align=4)
+
+    return types.void(array, index, values), emit
+
+
+@_intrinsic
+def sqrt(_: Any, values: Any) -> _Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
+        return builder.call(root, args)
+
+    return _lanes(_lanes), emit
+
+
+@_intrinsic
+def add_halves(_: Any, values: Any) -> _Typed:
+    """The first four lanes plus the last four, as a tuple of numbers."""
+    half = LANES // 2
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        swapped = _shuffle(builder, args[0], [(lane + half) % LANES for lane in range(LANES)])
+        total = builder.fadd(args[0], swapped)
+        numbers = [builder.extract_element(total, _INT32(lane)) for lane in range(half)]
+        return context.make_tuple(builder, signature.return_type, numbers)
+
+    return types.UniTuple(types.float32, half)(_lanes), emit
+
+
+def _define(function: Callable[..., Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
+    """Teach numba a function of two vectors, or of a vector and a number."""
+
+    def result_type(left: Any, right: Any) -> Any:
+        return _lanes if _lanes in (left, right) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (
+            _as_vector(context, builder, value, kind)
+            for value, kind in zip(args, signature.args, strict=True)
+        )
+        return instruction(builder, left, right)
+
+    type_callable(function)(lambda _: result_type)
+    for operands in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
+        lower_builtin(function, *operands)(emit)
+
+
+def _choose(comparison: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(
+        builder.fcmp_ordered(comparison, a, b, flags=_FAST), a, b, flags=_FAST
+    )
+
+
+def minimum(left: Lanes, right: Lanes) -> Lanes:
+    raise NotImplementedError("for compiled code only")
+
+
+def maximum(left: Lanes, right: Lanes) -> Lanes:
+    raise NotImplementedError("for compiled code only")
+
+
+_define(minimum, _choose("<"))
+_define(maximum, _choose(">"))
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FAST))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FAST))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FAST))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FAST))
