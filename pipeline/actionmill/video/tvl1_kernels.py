@@ -6,6 +6,7 @@ below and at least MARGIN columns on each side, so that no inner loop needs a br
 """
 
 import fcntl
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from actionmill.video.tvl1_lanes import (
     minimum,
     sqrt,
     store,
+    zeros,
 )
 
 Floats = NDArray[np.float32]
@@ -31,14 +33,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 DATA_WEIGHT = 0.15  # lambda in Zach et al., for grey levels of 0 to 255
 COUPLING = 0.3  # theta
-# The product of the primal and dual steps. From about 0.35, flat regions ring and never settle.
-STEP_PRODUCT = 0.33
+# Smoothing before the data step, not after, stays stable with longer steps than the paper's.
+PACE = 1.15  # the flow's step over COUPLING; it does not move the point of convergence
+STEP_PRODUCT = 0.33  # of the flow's and the duals' steps; far above this, flat regions ring
+_DUAL_STEP = STEP_PRODUCT / (COUPLING * PACE)
 
-# The flow; the dual variables of each component; and the linearised brightness error,
-# RESIDUAL + GRAD_X * U + GRAD_Y * V, with the factor that turns it into a step along the gradient.
+# The flow; each component's dual variables, divided by their step to spare a multiplication; and
+# the linearised brightness error, RESIDUAL + GRAD_X * U + GRAD_Y * V, with the factor that turns
+# it into a step along the gradient.
 PLANES = 10
 U, V, DUAL_X, DUAL_Y, GRAD_X, GRAD_Y, RESIDUAL, STEP_PER_ERROR = 0, 1, 2, 4, 6, 7, 8, 9
 MARGIN = LANES
+_LAG = 2  # rows by which the duals trail the flow, since they need the finished row below
 
 _TAPS = 4  # of bicubic interpolation, along each axis
 _CHANNELS = 4  # brightness, its two gradients and a spare, so that two pixels fill a vector
@@ -83,13 +89,27 @@ def _inlined(function: _Function) -> _Function:
     return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def new_state(height: int, width: int) -> Floats:
-    """Zeros, placed so that a vector load does not straddle two cache lines."""
-    shape = (height + 2, PLANES, -(-width // LANES) * LANES + 2 * MARGIN)
-    size = shape[0] * shape[1] * shape[2]
-    memory = np.zeros(size + LANES, np.float32)
-    start = -memory.ctypes.data // memory.itemsize % LANES
-    return memory[start : start + size].reshape(shape)
+class Workspace:
+    """One allocation that each level uses in turn: fresh memory costs a fault for every page."""
+
+    def __init__(self, height: int, width: int) -> None:
+        size = sum(map(math.prod, self._shapes(height, width)))
+        memory = np.empty(size + LANES, np.float32)
+        # Aligned, so that a vector does not straddle two cache lines.
+        self._memory = memory[-memory.ctypes.data // memory.itemsize % LANES :]
+
+    def cleared(self, height: int, width: int) -> tuple[Floats, Floats]:
+        """A state and a texture of zeros. They overwrite the ones handed out before."""
+        state_shape, texture_shape = self._shapes(height, width)
+        split = math.prod(state_shape)
+        used = self._memory[: split + math.prod(texture_shape)]
+        used.view(np.uint8).fill(0)  # as bytes, numpy uses memset
+        return used[:split].reshape(state_shape), used[split:].reshape(texture_shape)
+
+    @staticmethod
+    def _shapes(height: int, width: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        state = (height + 2, PLANES, math.ceil(width / LANES) * LANES + 2 * MARGIN)
+        return state, (height + 2 * _TAPS, (width + 2 * _TAPS) * _CHANNELS)
 
 
 @_inlined
@@ -100,27 +120,21 @@ def _ones_between(start: int, stop: int, length: int) -> Floats:
     return mask
 
 
-@_kernel("(float32[:, ::1], float32[:, :, ::1])")
-def _fill_texture(image: Floats, texture: Floats) -> None:
+@_kernel("(float32[:, ::1], float32[:, ::1])")
+def fill_texture(texture: Floats, image: Floats) -> None:
+    """Put each pixel beside its gradients, inside a border of zeros, for `linearise` to sample."""
     height, width = image.shape
     half = np.float32(0.5)
     for y in range(height):
         above, row, below = image[max(y - 1, 0)], image[y], image[min(y + 1, height - 1)]
-        out = texture[y + _TAPS, _TAPS:]
+        pixels = texture[y + _TAPS, _TAPS * _CHANNELS :]
         left = row[0]
         for x in range(width):
-            out[x, 0] = row[x]
-            out[x, 1] = half * (row[np.uintp(min(x + 1, width - 1))] - left)
-            out[x, 2] = half * (below[x] - above[x])
+            right = row[np.uintp(min(x + 1, width - 1))]
+            pixels[x * _CHANNELS] = row[x]
+            pixels[x * _CHANNELS + 1] = half * (right - left)
+            pixels[x * _CHANNELS + 2] = half * (below[x] - above[x])
             left = row[x]
-
-
-def texture_of(image: Floats) -> Floats:
-    """Each pixel beside its gradients, in a border of zeros: what `linearise` samples."""
-    height, width = image.shape
-    texture = np.zeros((height + 2 * _TAPS, width + 2 * _TAPS, _CHANNELS), np.float32)
-    _fill_texture(image, texture)
-    return texture.reshape(len(texture), -1)
 
 
 @_inlined
@@ -149,8 +163,8 @@ def _sample(texture: Floats, tap_x: int, tap_y: int) -> tuple[float, float, floa
     )
 
 
-@_kernel("(float32[:, :, ::1], float32[:, ::1], float32[:, ::1], float32)")
-def linearise(state: Floats, first: Floats, second: Floats, pace: float) -> None:
+@_kernel("(float32[:, :, ::1], float32[:, ::1], float32[:, ::1])")
+def linearise(state: Floats, first: Floats, second: Floats) -> None:
     """Warp the texture `second` by the flow, and expand the brightness error around that flow."""
     height, width = first.shape
     columns, tap_x, tap_y = np.empty((3, state.shape[2]), np.float32)
@@ -172,7 +186,7 @@ def linearise(state: Floats, first: Floats, second: Floats, pace: float) -> None
             explained = grad_x * load(row, (U, x)) + grad_y * load(row, (V, x))
             store(row, (RESIDUAL, x), load(row, (RESIDUAL, x)) - explained)
             steepness = grad_x * grad_x + grad_y * grad_y + 1e-7
-            store(row, (STEP_PER_ERROR, x), -pace / (pace + 1) / steepness)
+            store(row, (STEP_PER_ERROR, x), -PACE / (PACE + 1) / steepness)
 
 
 @_inlined
@@ -183,15 +197,15 @@ def _divergence(state: Floats, y: int, component: int, x: int) -> Lanes:
 
 
 @_inlined
-def _update_flow(state: Floats, y: int, x: int, step: float) -> Lanes:
+def _update_flow(state: Floats, y: int, x: int) -> Lanes:
     """Smooth, then move towards constant brightness. Returns the squared change."""
     old_u, old_v = load(state, (y, U, x)), load(state, (y, V, x))
-    u = old_u + step * _divergence(state, y, U, x)
-    v = old_v + step * _divergence(state, y, V, x)
+    u = old_u + STEP_PRODUCT * _divergence(state, y, U, x)
+    v = old_v + STEP_PRODUCT * _divergence(state, y, V, x)
     grad_x, grad_y = load(state, (y, GRAD_X, x)), load(state, (y, GRAD_Y, x))
     error = load(state, (y, RESIDUAL, x)) + grad_x * u + grad_y * v
     # The paper's three cases of thresholding amount to a clamp.
-    limit = DATA_WEIGHT * step
+    limit = DATA_WEIGHT * COUPLING * PACE
     move = minimum(maximum(error * load(state, (y, STEP_PER_ERROR, x)), -limit), limit)
     u, v = u + move * grad_x, v + move * grad_y
     store(state, (y, U, x), u)
@@ -200,47 +214,71 @@ def _update_flow(state: Floats, y: int, x: int, step: float) -> Lanes:
 
 
 @_inlined
-def _update_dual(
-    state: Floats, y: int, component: int, x: int, step_across: Lanes, step_down: float
-) -> None:
+def _slope(
+    state: Floats, y: int, below: int, component: int, x: int, has_right_neighbour: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The forward differences of a flow component, and their length."""
     here = load(state, (y, component, x))
-    across = (load(state, (y, component, x + 1)) - here) * step_across
-    down = (load(state, (y + 1, component, x)) - here) * step_down
-    shrink = 1 / (1 + sqrt(across * across + down * down))
+    across = (load(state, (y, component, x + 1)) - here) * has_right_neighbour
+    down = load(state, (below, component, x)) - here
+    return across, down, sqrt(across * across + down * down)
+
+
+@_inlined
+def _update_dual(state: Floats, y: int, component: int, x: int, slope: tuple[Lanes, ...]) -> None:
+    across, down, length = slope
+    shrink = 1 / (1 + _DUAL_STEP * length)
     dual_x, dual_y = (y, DUAL_X + component, x), (y, DUAL_Y + component, x)
     store(state, dual_x, (load(state, dual_x) + across) * shrink)
     store(state, dual_y, (load(state, dual_y) + down) * shrink)
 
 
-@_kernel("(float32[:, :, ::1], intp, intp, float32)")
-def iterate(state: Floats, width: int, count: int, pace: float) -> float:
-    """Run `count` iterations and return the last one's RMS change of the flow, over `pace`.
+@_inlined
+def _update_block(
+    state: Floats, rows: tuple[int, int, int], x: int, has_right_neighbour: Lanes
+) -> Lanes:
+    flow_row, dual_row, below = rows
+    slope_u = _slope(state, dual_row, below, U, x, has_right_neighbour)
+    slope_v = _slope(state, dual_row, below, V, x, has_right_neighbour)
+    change = _update_flow(state, flow_row, x)  # independent work while the square roots finish
+    _update_dual(state, dual_row, U, x, slope_u)
+    _update_dual(state, dual_row, V, x, slope_v)
+    return change
 
-    They share one pass down the image, each a row behind the one before, while the rows are in
-    cache. `pace` lengthens the flow's step without moving the point that it converges to.
+
+@_inlined
+def _update_rows(state: Floats, y: int, last_has_right_neighbour: Lanes) -> Lanes:
+    """The flow in row `y` and the duals _LAG rows above. Returns the flow's squared change."""
+    height, last = len(state) - 2, state.shape[2] - MARGIN - LANES
+    # Beyond the image, the work falls on a row of zeros and leaves it so.
+    dual_row = max(y - _LAG, 0)
+    rows = min(y, height + 1), dual_row, dual_row + (0 < dual_row < height)
+    change = zeros()
+    for x in range(MARGIN, last, LANES):
+        change = change + _update_block(state, rows, x, 1)
+    return change + _update_block(state, rows, last, last_has_right_neighbour)
+
+
+@_kernel("(float32[:, :, ::1], intp, intp)")
+def iterate(state: Floats, width: int, count: int) -> float:
+    """Run `count` iterations and return the last one's RMS change of the flow, in pixels.
+
+    They share one pass down the image, each _LAG rows behind the one before, while those rows are
+    in cache.
     """
     height = len(state) - 2
-    step = COUPLING * pace
-    dual_step = STEP_PRODUCT / step
-    has_right_neighbour = _ones_between(MARGIN, MARGIN + width - 1, state.shape[2])
-    zero = load(has_right_neighbour, (0,))
-    last_change = zero
-    for front in range(1, height + count):
-        for iteration in range(max(front - height, 0), min(front, count)):
-            y = front - iteration
-            change = zero
-            for x in range(MARGIN, MARGIN + width, LANES):
-                change = change + _update_flow(state, y, x, step)
+    last_has_right_neighbour = load(_ones_between(0, (width - 1) % LANES, LANES), (0,))
+    change = zeros()
+    for front in range(1, height + count * _LAG + 1):
+        for iteration in range(count):
+            y = front - iteration * _LAG
+            if not 1 <= y <= height + _LAG:
+                continue
             if iteration == count - 1:
-                last_change = last_change + change
-            # A row's dual variables wait for the flow below it, unless it is the last.
-            for ready in range(max(y - 1, 1), y + (y == height)):
-                step_down = dual_step if ready < height else 0.0
-                for x in range(MARGIN, MARGIN + width, LANES):
-                    step_across = load(has_right_neighbour, (x,)) * dual_step
-                    _update_dual(state, ready, U, x, step_across, step_down)
-                    _update_dual(state, ready, V, x, step_across, step_down)
-    return (sum(add_halves(last_change)) / (height * width)) ** 0.5 / pace
+                change = change + _update_rows(state, y, last_has_right_neighbour)
+            else:  # compiled without the sums
+                _update_rows(state, y, last_has_right_neighbour)
+    return (sum(add_halves(change)) / (height * width)) ** 0.5
 
 
 @_inlined

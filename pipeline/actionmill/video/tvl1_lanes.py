@@ -57,6 +57,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @_intrinsic
+def zeros(_: Any) -> _Typed:
+    return _lanes(), lambda *_: _VECTOR(None)
+
+
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> _Typed:
     """The values that start at `index` of a contiguous float32 array. Bounds are not checked."""
 
@@ -68,13 +73,12 @@ def load(_: Any, array: Any, index: Any) -> _Typed:
 
 @_intrinsic
 def store(_: Any, array: Any, index: Any, values: Any) -> _Typed:
-    """The reverse of `load`. A plain number fills every lane."""
+    """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = _as_vector(context, builder, args[2], values)
-        builder.store(vector, _address(context, builder, signature, args), align=4)
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
 
-    return types.void(array, index, values), emit
+    return types.void(array, index, _lanes), emit
 
 
 @_intrinsic
