@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("projects")
+from projects import Project  # noqa: E402
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -15,3 +18,16 @@ def real_data():
     if not folder:
         pytest.skip("set ACTIONMILL_TEST_DATA to a folder of real videos")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def built_project(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("built") / "project")
+    project.first_work = project.snakemake()
+    return project
+
+
+@pytest.fixture
+def project(built_project, tmp_path):
+    """A copy of a project in which Snakemake has built two experiments."""
+    return built_project.copy_to(tmp_path / "a project")

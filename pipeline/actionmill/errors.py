@@ -1,6 +1,8 @@
 """Errors that the user can put right."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -16,3 +18,22 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if not nearest:
         return "There is none to choose from."
     return f"Did you mean '{by_lower_case[nearest[0]]}'? Valid: {', '.join(names)}."
+
+
+def check_format(path: object, found: object, supported: int) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    if found != supported:
+        raise InputError(
+            f"{path} has format version {found}, and this actionmill reads version {supported}. "
+            "Upgrade actionmill."
+        )
+
+
+@contextmanager
+def exiting_on_bad_input() -> Iterator[None]:
+    """Ends the program with the message alone, without a traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,44 @@
+# Snakemake decides what is stale and builds it; DVC records the result. So every stage always
+# asks, which takes a second when there is nothing to do, and DVC deletes nothing beforehand.
+vars:
+  - snakemake: env PATH="$PATH:.venv/bin" snakemake --quiet rules host --
+
+stages:
+  demo:
+    foreach: ${experiments.demo}
+    do:
+      deps: [data/index/demo.csv]
+      <<: &experiment
+        cmd: ${snakemake} 'reports/${item}.json'
+        always_changed: true
+        params:
+          - params.yaml:
+        outs:
+          - models/${item}: {persist: true}
+          - reports/${item}.json: {persist: true, cache: false}
+          - reports/${item}/report.stamp: {persist: true, cache: false}
+        metrics:
+          - reports/${item}/metrics.json: {persist: true, cache: false}
+        plots:
+          - reports/${item}/training.csv:
+              {persist: true, cache: false, template: scatter, x: epoch, y: loss}
+          - reports/${item}/predictions.csv:
+              {persist: true, cache: false, template: confusion, x: predicted, y: label}
+
+  data:
+    foreach: ${datasets}
+    do:
+      cmd:
+        - ${snakemake} 'data_${item}'
+        - mkdir -p 'data/frames/${item}' 'data/tiles/${item}'
+      always_changed: true
+      outs:
+        - data/manifest/${item}: {persist: true}
+        - data/index/${item}.csv: {persist: true}
+        - data/index/${item}: {persist: true}
+        - data/frames/${item}: {persist: true}
+        - data/tiles/${item}: {persist: true}
+
+  main:
+    foreach: ${experiments.main}
+    do: *experiment

@@ -1,0 +1,3 @@
+from actionmill.cli import app
+
+app(prog_name="actionmill")

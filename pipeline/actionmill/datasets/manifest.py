@@ -1,0 +1,103 @@
+"""The versioned list of a dataset's videos. It drives the plan, also where the videos are not."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tqdm import tqdm
+
+from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
+from actionmill.datasets.known import MANIFESTS, RAW, layout_of
+from actionmill.datasets.scan import scan
+from actionmill.errors import InputError, check_format
+from actionmill.files import read_json, remembered_digests, write_json
+
+FORMAT = 1
+OFFICIAL, GIVEN, BY_SOURCE = "official", "given", "by-source"
+
+_CLIPS_PER_SHARD = 256
+_SOURCE_BYTES_PER_SHARD = 2**28
+_SHARD_COUNTS = [2**power for power in range(2, 12)]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    protocol: str
+    shards: int
+    clips: list[Clip]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            stored = read_json(path)
+        except ValueError:
+            raise InputError(f"{path} is damaged. Run `dvc checkout`, or delete it.") from None
+        check_format(path, stored["format"], FORMAT)
+        clips = [Clip(row[0], row[1], row[2], tuple(row[3]), *row[4:]) for row in stored["clips"]]
+        return cls(stored["protocol"], stored["shards"], clips)
+
+    def write(self, path: Path) -> None:
+        write_json(path, {"format": FORMAT, "columns": Clip._fields, **vars(self)}, indent=None)
+
+    def usable_splits(self) -> list[int]:
+        """The splits, counted from 1, that have videos on both sides."""
+        needed = {TRAIN} if self.protocol == BY_SOURCE else {TRAIN, TEST}
+        columns = zip(*(clip.sides for clip in self.clips if clip.is_cached), strict=True)
+        return [number for number, sides in enumerate(columns, 1) if needed <= set(sides)]
+
+
+def manifest_path(dataset: str) -> Path:
+    return MANIFESTS / dataset / "manifest.json"
+
+
+def stored_manifest(dataset: str) -> Manifest | None:
+    path = manifest_path(dataset)
+    return Manifest.read(path) if path.exists() else None
+
+
+def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
+    """The manifest of the videos on disk now; None if there are none."""
+    layout, listing = layout_of(dataset), scan(RAW / dataset)
+    if not listing.videos:
+        return None
+    root, found = str(listing.root), {}
+    with remembered_digests(Path(".work/digests/raw") / f"{dataset}.json") as digests:
+        for video in tqdm(
+            listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None
+        ):
+            try:
+                found[video] = digests.of(f"{root}/{video}")
+            except OSError:
+                found[video] = 0, UNOPENABLE
+    if all(sha256 == UNOPENABLE for _, sha256 in found.values()):  # links to an absent drive
+        return None
+    clips = sorted(
+        Clip(*clip[:-2], *found.get(clip.video, (0, ""))) for clip in layout.clips(listing)
+    )
+    if layout.official_size:
+        protocol = OFFICIAL
+    else:
+        protocol = GIVEN if any(TEST in clip.sides for clip in clips) else BY_SOURCE
+    return Manifest(protocol, stored.shards if stored else _shard_count(clips), clips)
+
+
+def vanished(stored: Manifest, current: Manifest) -> list[str]:
+    """Videos that were there and are gone. Those that were replaced or moved do not count."""
+    there = [clip for clip in current.clips if clip.sha256 not in ("", UNOPENABLE)]
+    paths, contents = {clip.video for clip in there}, {clip.sha256 for clip in there}
+    return [
+        clip.video
+        for clip in stored.clips
+        if clip.is_cached
+        and clip.sha256 != UNOPENABLE
+        and clip.video not in paths
+        and clip.sha256 not in contents
+    ]
+
+
+def _shard_count(clips: list[Clip]) -> int:
+    wanted = max(
+        sum(clip.is_cached for clip in clips) / _CLIPS_PER_SHARD,
+        sum(clip.size for clip in clips) / _SOURCE_BYTES_PER_SHARD,
+    )
+    return next((count for count in _SHARD_COUNTS if count >= wanted), _SHARD_COUNTS[-1])

@@ -1,0 +1,50 @@
+"""Finds the files under a dataset's folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from actionmill.errors import InputError
+
+VIDEO_SUFFIXES = (
+    *(".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc"),
+    *(".m2ts", ".m2v", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv"),
+    *(".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Sorted paths under `root`, with forward slashes."""
+
+    root: Path
+    videos: list[str]
+    others: list[str]
+
+
+def scan(root: Path) -> Listing:
+    """Follows symbolic links, and passes over hidden files and macOS's archive litter."""
+    listing = Listing(root, [], [])
+    for path in sorted(_walk(str(root), "", frozenset()) if root.is_dir() else []):
+        (listing.videos if path.lower().endswith(VIDEO_SUFFIXES) else listing.others).append(path)
+    return listing
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in ancestors:  # a link back up the tree
+        return
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be listed: {error.strerror}. Check its rights."
+        ) from None
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+        elif entry.is_file() or entry.is_symlink():
+            yield prefix + entry.name

@@ -1,0 +1,102 @@
+"""Writing files whole or not at all, and knowing their content without reading them again."""
+
+import csv
+import glob
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+# A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name that becomes `path` on success.
+
+    Never writing in place also protects DVC's cache, of which `path` may be a link.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for abandoned in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
+        abandoned.unlink(missing_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=indent) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    with (
+        replacing(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """The rows of a table that `write_csv` wrote."""
+    with path.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return [
+            {column: cell.removeprefix("'") for column, cell in row.items()}
+            for row in csv.DictReader(file)
+        ]
+
+
+def digest(*values: object) -> str:
+    """SHA-256 of plain data."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path | str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def remembered_digests(memo: Path) -> Iterator["DigestMemo"]:
+    known: dict[str, list[Any]] = {}
+    with suppress(FileNotFoundError, ValueError):
+        known = read_json(memo)
+    digests = DigestMemo(dict(known))
+    try:
+        yield digests
+    finally:
+        if digests.known != known:
+            write_json(memo, digests.known, indent=None)
+
+
+class DigestMemo:
+    """File digests, computed again only when the file system shows that a file was written."""
+
+    def __init__(self, known: dict[str, list[Any]]) -> None:
+        self.known = known
+
+    def of(self, path: str) -> tuple[int, str]:
+        """A file's size and digest."""
+        stat = os.stat(path)  # noqa: PTH116 (a Path for each of 260,000 videos takes seconds)
+        # The change time gives away a replacement that kept the size and modification time.
+        signature = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        if self.known.get(path, [])[:-1] != signature:
+            self.known[path] = [*signature, file_digest(path)]
+        return stat.st_size, self.known[path][-1]

@@ -1,0 +1,113 @@
+"""Torch datasets over the shards, and their loaders."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from actionmill.datasets.clips import Clip
+from actionmill.hardware import Hardware
+from actionmill.loading.inputs import Feed, Views
+from actionmill.loading.pixels import Planes
+from actionmill.settings import Testing, Training
+from actionmill.shards.layout import ShardSet
+from actionmill.shards.reader import shard_holding
+from actionmill.video.packets import PackedVideo
+
+Draw = tuple[int, int, int]  # epoch, place in the epoch, row of the clip
+Sample = tuple[dict[str, Planes], int]
+Batch = tuple[dict[str, Planes], Tensor]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's inputs, each with the shards that it is read from."""
+
+    feeds: Mapping[str, Feed]
+    shards: Mapping[str, ShardSet]
+
+    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
+        for name, feed in self.feeds.items():
+            yield name, feed, shard_holding(clip.name, self.shards[name]).video(clip.name)
+
+
+class TrainingSamples(Dataset[Sample]):
+    """Augmented samples. A draw depends on the seed and its place in the run, not on the worker."""
+
+    def __init__(
+        self, source: Source, clips: Sequence[Clip], classes: Sequence[str], training: Training
+    ) -> None:
+        self.source, self.clips, self.training = source, clips, training
+        numbers = {label: number for number, label in enumerate(classes)}
+        self.labels = np.array([numbers[clip.label] for clip in clips])
+
+    def __getitem__(self, draw: Draw) -> Sample:
+        epoch, place, row = draw
+        rng = np.random.default_rng([self.training.seed, epoch, place, 1])
+        flip = self.training.flip and rng.random() < 0.5
+        opened = self.source.open(self.clips[row])
+        planes = {name: feed.sample(video, rng, flip=flip) for name, feed, video in opened}
+        return planes, int(self.labels[row])
+
+    def __getitems__(self, draws: list[Draw]) -> list[Sample]:
+        # Without workers the cores idle while a batch loads; a worker has one thread.
+        with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:
+            return list(pool.map(self.__getitem__, draws))
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.training.batch_size, max(2, len(self.clips)))
+
+    @property
+    def steps_per_epoch(self) -> int:
+        # An incomplete batch is dropped: one clip alone would break batch norm.
+        return max(1, len(self.clips) // self.batch_size)
+
+    def batches(self, epochs: Iterable[int]) -> Iterator[list[Draw]]:
+        for epoch in epochs:
+            rng = np.random.default_rng([self.training.seed, epoch])
+            draws = [(epoch, place, row) for place, row in enumerate(self._order(rng).tolist())]
+            for start in range(0, len(draws), self.batch_size):
+                yield draws[start : start + self.batch_size]
+
+    def _order(self, rng: np.random.Generator) -> np.typing.NDArray[np.int64]:
+        count, per_class = self.steps_per_epoch * self.batch_size, self.training.clips_per_class
+        if per_class is None:
+            return np.resize(rng.permutation(len(self.clips)), count)
+        members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+
+        def batch() -> np.typing.NDArray[np.int64]:
+            chosen = np.resize(rng.permutation(len(members)), -(-self.batch_size // per_class))
+            rows = [np.resize(rng.permutation(members[each]), per_class) for each in chosen]
+            return np.concatenate(rows)[: self.batch_size]
+
+        return np.concatenate([batch() for _ in range(self.steps_per_epoch)])
+
+
+class VideoViews(Dataset[dict[str, Views]]):
+    """Each video's test views, decoded once."""
+
+    def __init__(self, source: Source, clips: Sequence[Clip], test: Testing) -> None:
+        self.source, self.clips, self.test = source, clips, test
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, row: int) -> dict[str, Views]:
+        opened = self.source.open(self.clips[row])
+        return {name: feed.views(video, self.test) for name, feed, video in opened}
+
+
+def loader(dataset: Dataset[Any], hardware: Hardware, **batching: Any) -> DataLoader[Any]:
+    return DataLoader(
+        dataset,
+        num_workers=hardware.workers,
+        pin_memory=hardware.device.type == "cuda",
+        generator=torch.Generator(),  # or the loader would draw from the generator of dropout
+        **batching,
+    )

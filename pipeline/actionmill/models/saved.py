@@ -1,0 +1,70 @@
+"""Builds networks from their files, and stores trained ones as safetensors and JSON."""
+
+import importlib
+import sys
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from safetensors.torch import load_file, save
+
+from actionmill.errors import InputError, check_format
+from actionmill.files import read_json, replacing, write_json
+from actionmill.models.network import Network
+from actionmill.network_files import find_network
+from actionmill.runs import RunFolder
+from actionmill.settings import Model, NetworkOptions
+
+FORMAT = 1
+
+
+def build_network(model: Model, classes: int) -> Network:
+    if model.network.endswith(".py"):
+        path = find_network(model.network).resolve()
+        sys.path.insert(0, str(path.parent))  # as for a script, so that it finds its neighbours
+        module = importlib.import_module(path.stem)
+    else:
+        module = importlib.import_module(f"actionmill.models.{model.network}")
+    options = getattr(module, "Options", NetworkOptions).model_validate(model.options)
+    network: Network = module.build(options, classes)
+    for name, pathway in network.pathways.items():
+        if pathway.reads not in model.inputs.declared():
+            raise InputError(
+                f"params.yaml: the {name} pathway of network '{model.network}' reads "
+                f"'{pathway.reads}'. Add that to the model's inputs."
+            )
+    return network
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """Everything about a trained model but its weights."""
+
+    settings: dict[str, Any]  # network, options, inputs and train
+    frames: dict[str, Any]  # the caps of the cache that it was trained from
+    classes: list[str]
+    dataset: str
+    protocol: str
+    split: int
+    training: dict[str, Any]  # how the run went
+    trained_on: dict[str, str]  # each clip's name and its video's SHA-256
+    validated_on: dict[str, str]
+
+    @classmethod
+    def read(cls, run: RunFolder) -> Self:
+        stored = read_json(run.card)
+        check_format(run.card, stored.pop("format"), FORMAT)
+        return cls(**stored)
+
+
+def save_model(run: RunFolder, network: Network, card: ModelCard) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    with replacing(run.weights) as partial:
+        partial.write_bytes(save(weights))
+    write_json(run.card, {"format": FORMAT, **asdict(card)})
+
+
+def load_model(run: RunFolder) -> tuple[Network, ModelCard]:
+    card = ModelCard.read(run)
+    network = build_network(Model.model_validate(card.settings), len(card.classes))
+    network.load_state_dict(load_file(run.weights))
+    return network.eval(), card

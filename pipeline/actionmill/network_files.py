@@ -1,0 +1,92 @@
+"""Reads a network's file without importing it, since planning must not wait for torch."""
+
+import ast
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from actionmill.errors import InputError, suggest
+from actionmill.files import digest
+from actionmill.settings import NetworkOptions
+
+_BUILT_IN = Path(__file__).with_name("models")
+_LIGHT_MODULES = {"typing", "math", "pydantic", "actionmill.settings"}
+
+
+def find_network(network: str) -> Path:
+    """The file of a built-in network's name, or of a path that ends in .py."""
+    path = Path(network) if network.endswith(".py") else _BUILT_IN / f"{network}.py"
+    if path.is_file() and _defines_build(path):
+        return path
+    built_in = [file.stem for file in _BUILT_IN.glob("*.py") if _defines_build(file)]
+    raise InputError(
+        f"params.yaml: network '{network}' is neither built in nor a .py file that defines "
+        f"`build`. {suggest(network, built_in)}"
+    )
+
+
+@cache
+def options_class(path: Path) -> type[NetworkOptions]:
+    """The file's `Options` class, run with only the imports that need no torch."""
+    wanted: list[ast.stmt] = [
+        node
+        for node in _parse(path).body
+        if (isinstance(node, ast.ClassDef) and node.name == "Options")
+        or (isinstance(node, ast.ImportFrom) and node.module in _LIGHT_MODULES)
+        or (isinstance(node, ast.Import) and node.names[0].name in _LIGHT_MODULES)
+    ]
+    namespace: dict[str, Any] = {"__name__": path.stem, "Options": NetworkOptions}
+    try:
+        exec(compile(ast.Module(wanted, []), path, "exec"), namespace)
+    except NameError as error:
+        raise InputError(
+            f"{path}: {error}. `Options` may use only {', '.join(sorted(_LIGHT_MODULES))}."
+        ) from None
+    return namespace["Options"]
+
+
+def source_key(path: Path) -> str:
+    """A digest of the file's code and of the model code that it imports.
+
+    Comments, docstrings and layout do not count.
+    """
+    files, sources = [path], []
+    for file in files:
+        tree = _parse(file)
+        files += [found for found in _imported_files(tree, file.parent) if found not in files]
+        sources.append(ast.unparse(_WithoutDocstrings().visit(tree)))
+    return digest(sources)
+
+
+def _imported_files(tree: ast.Module, folder: Path) -> list[Path]:
+    modules: list[str] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    candidates = [
+        _BUILT_IN / f"{module.removeprefix('actionmill.models.')}.py"
+        if module.startswith("actionmill.models.")
+        else folder / f"{module.replace('.', '/')}.py"
+        for module in dict.fromkeys(modules)
+    ]
+    return [file for file in candidates if file.is_file()]
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+
+def _defines_build(path: Path) -> bool:
+    return any(
+        isinstance(node, ast.FunctionDef) and node.name == "build" for node in _parse(path).body
+    )
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None

@@ -1,0 +1,139 @@
+"""Turns the plan's verdicts into the inputs of Snakemake's jobs, in the main process only.
+
+Snakemake judges by file times, which checkouts and pulls scramble. So a current result is shown
+only `ancient` inputs, and any other one gets a ticket that is newer than itself.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from actionmill.datasets.known import RAW, layout_of
+from actionmill.errors import InputError, suggest
+from actionmill.params import Catalog
+from actionmill.planning import tickets
+from actionmill.planning.estimate import estimate
+from actionmill.planning.plan import DatasetPlan, ExperimentPlan, VideosNeeded, split_experiment
+from actionmill.planning.task import Task
+
+
+class Needs(NamedTuple):
+    """A job's inputs."""
+
+    fresh: list[str]
+    ancient: list[str]
+
+
+class Session:
+    def __init__(self, forced: Callable[[], Iterable[str]], cores: int | None) -> None:
+        """`forced` gives the rules and the files that the command line wants built again."""
+        self.catalog, self._cores = Catalog(), cores
+        self._forced = forced
+        self._datasets: dict[str, DatasetPlan] = {}
+        self._experiments: dict[str, ExperimentPlan] = {}
+        self._tasks: dict[Path, Task] = {}
+        self._tickets: dict[Task, Path] = {}
+        self._estimated: set[str] = set()
+        self._check_lists()
+        Path(".work").mkdir(exist_ok=True)
+        self._ticket_folder = tempfile.TemporaryDirectory(prefix="jobs-", dir=".work")
+        os.environ[tickets.FOLDER_VARIABLE] = os.path.relpath(self._ticket_folder.name)
+
+    def needs(self, target: str, *, dataset: str | None, experiment: str | None) -> Needs:
+        """The inputs of the job that builds `target`, which belongs to a dataset or experiment."""
+        data = self._experiment(experiment).data if experiment else self._dataset(str(dataset))
+        task = self._tasks.get(Path(target))
+        if task is None:
+            known = [str(path) for path in self._tasks if path.parts[0] == Path(target).parts[0]]
+            raise InputError(f"params.yaml does not lead to {target}. {suggest(target, known[:9])}")
+        if task.is_current:
+            return Needs([], [str(each.target) for each in task.inputs if each.is_current])
+        if experiment:
+            self._announce(self._experiment(experiment))
+        self._schedule(task, data)
+        return Needs([*(str(each.target) for each in task.inputs), str(self._tickets[task])], [])
+
+    def data_targets(self, dataset: str) -> list[str]:
+        """The index and the shards that the listed experiments on a dataset read."""
+        data = self._dataset(dataset)
+        tasks = [data.index, *data.frames[1]] if data.has_videos else [data.index]
+        for name in self.catalog.params.listed:
+            if split_experiment(name, self.catalog)[0] == dataset:
+                self._announce(self._experiment(name))
+                tasks += self._experiment(name).shard_tasks
+        return [str(task.target) for task in dict.fromkeys(tasks)]
+
+    def withdraw_stale_reports(self) -> None:
+        """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
+        for task in self._tickets:
+            if task.stage == "report":
+                for file in task.files:
+                    file.unlink(missing_ok=True)
+
+    def prepare_to_fetch(self, dataset: str) -> None:
+        """Forgets a dataset's plan, and that its videos were ever fetched."""
+        if not layout_of(dataset).can_fetch:
+            raise InputError(
+                f"There are no videos in {RAW / dataset}. Put {layout_of(dataset).contents} "
+                "there, or a link to them. If they were there, reconnect their drive."
+            )
+        self._datasets.pop(dataset, None)
+        self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
+        Path(".work/fetched", dataset).unlink(missing_ok=True)
+
+    def _check_lists(self) -> None:
+        params = self.catalog.params
+        try:
+            for dataset in params.datasets:
+                layout_of(dataset)
+            needed = {split_experiment(name, self.catalog)[0] for name in params.listed}
+        except InputError as error:
+            raise InputError(f"params.yaml: experiments and datasets: {error}") from None
+        if unlisted := needed - set(params.datasets):
+            raise InputError(
+                f"params.yaml: an experiment uses {min(unlisted)}. Add it to `datasets` as well, "
+                "so that DVC versions its index and shards."
+            )
+        if len(set(params.listed)) < len(params.listed):
+            twice = max(params.listed, key=params.listed.count)
+            raise InputError(f"params.yaml: experiments lists {twice} twice. Remove one.")
+
+    def _dataset(self, name: str) -> DatasetPlan:
+        if name not in self._datasets:
+            self._datasets[name] = DatasetPlan(name, self.catalog.params, frozenset(self._forced()))
+            self._register(self._datasets[name].index)
+        return self._datasets[name]
+
+    def _experiment(self, name: str) -> ExperimentPlan:
+        if name not in self._experiments:
+            dataset, model = split_experiment(name, self.catalog)
+            self._experiments[name] = ExperimentPlan(self._dataset(dataset), model, self.catalog)
+            self._register(self._experiments[name].report)
+        return self._experiments[name]
+
+    def _register(self, task: Task) -> None:
+        if self._tasks.get(task.target) is not task:
+            self._tasks[task.target] = task
+            for each in task.inputs:
+                self._register(each)
+
+    def _schedule(self, task: Task, data: DatasetPlan) -> None:
+        """Issues tickets for a task and for all before it that are not current."""
+        if task.is_current or task in self._tickets:
+            return
+        if task.stage == "frames" and not data.has_videos:
+            raise VideosNeeded(data.name)
+        for each in task.inputs:
+            self._schedule(each, data)
+        ticket = self._tickets[task] = tickets.issue(task.target, task.job)
+        if os.path.lexists(task.target) and task.target.lstat().st_mtime >= ticket.stat().st_mtime:
+            os.utime(task.target, (1, 1), follow_symlinks=False)  # dated in the future
+
+    def _announce(self, experiment: ExperimentPlan) -> None:
+        if experiment.name not in self._estimated:
+            self._estimated.add(experiment.name)
+            if sentence := estimate(experiment, self._cores):
+                print(sentence, file=sys.stderr)

@@ -1,0 +1,109 @@
+"""A unit of work, and the stamp by which its result is known to be current."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypedDict
+
+from actionmill.files import digest, read_json, remembered_digests, write_json
+
+# Raise a stage's version when its result changes for the same input. Tests guard the data stages.
+VERSIONS = {"manifest": 1, "frames": 1, "tiles": 1, "index": 1, "train": 1, "score": 1, "report": 1}
+
+
+class Stamp(TypedDict):
+    key: str  # of the settings, code and videos that went in
+    files: dict[str, str]  # the SHA-256 of each file that came out
+    made_from: list[str]  # the content of the results that it was computed from
+
+
+def read_stamp(path: Path) -> Stamp | None:
+    with suppress(FileNotFoundError, ValueError):
+        return read_json(path)
+    return None
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a job needs to know, fixed when it is submitted."""
+
+    stage: str
+    version: int
+    arguments: dict[str, Any]
+    key: str
+    files: tuple[Path, ...]
+    stamp: Path
+    source_stamps: tuple[Path, ...]
+    forced: bool
+
+    def expected(self) -> tuple[str, list[str]]:
+        """The key and the sources that a current stamp holds."""
+        stamps = map(read_stamp, self.source_stamps)
+        return self.key, [digest(stamp and stamp["files"]) for stamp in stamps]
+
+    def contents(self) -> dict[str, str]:
+        """The digests of those of the job's files that exist."""
+        with remembered_digests(Path(".work/digests") / self.stamp) as digests:
+            return {file.name: digests.of(str(file))[1] for file in self.files if file.exists()}
+
+    def is_done(self) -> bool:
+        stamp = read_stamp(self.stamp)
+        return (
+            stamp is not None
+            and (stamp["key"], stamp["made_from"]) == self.expected()
+            and stamp["files"] == self.contents()
+        )
+
+    def mark_done(self) -> None:
+        key, made_from = self.expected()
+        write_json(self.stamp, Stamp(key=key, files=self.contents(), made_from=made_from))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A job and its place in the graph."""
+
+    stage: str
+    target: Path  # the file by which Snakemake knows it
+    stamp: Path
+    files: tuple[Path, ...]
+    arguments: dict[str, Any]
+    keyed_on: object  # plain data that, with the inputs' keys, decides the result
+    # Results that must be there, and whose very bytes count: training twice may give two models.
+    sources: tuple["Task", ...] = ()
+    # Shards. Their keys say what they hold, and they may be deleted until a job needs them.
+    caches: tuple["Task", ...] = ()
+    forced: frozenset[str] = frozenset()  # stages and targets to build even if they are current
+
+    @property
+    def inputs(self) -> tuple["Task", ...]:
+        return self.sources + self.caches
+
+    @cached_property
+    def job(self) -> Job:
+        version = VERSIONS[self.stage]
+        return Job(
+            self.stage,
+            version,
+            self.arguments,
+            digest(self.stage, version, self.keyed_on, [task.job.key for task in self.inputs]),
+            self.files,
+            self.stamp,
+            tuple(task.stamp for task in self.sources),
+            forced=not self.forced.isdisjoint([self.stage, str(self.target)]),
+        )
+
+    @cached_property
+    def is_current(self) -> bool:
+        return not self.job.forced and self._inputs_hold and self.job.is_done()
+
+    @cached_property
+    def _inputs_hold(self) -> bool:
+        return all(task.is_current for task in self.sources) and all(
+            task.is_current or task._is_just_absent for task in self.caches
+        )
+
+    @cached_property
+    def _is_just_absent(self) -> bool:
+        return not self.job.forced and self._inputs_hold and not any(map(Path.exists, self.files))

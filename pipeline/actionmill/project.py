@@ -1,0 +1,101 @@
+"""Making a project, and changing what it records."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from actionmill.datasets.known import RAW
+from actionmill.datasets.manifest import manifest_path, stored_manifest, survey, vanished
+from actionmill.errors import InputError
+from actionmill.files import replacing
+from actionmill.params import Catalog
+from actionmill.planning.plan import split_experiment
+
+_COPIED = ["Snakefile", "dvc.yaml", "params.yaml", "profiles/default/config.yaml"]
+_IGNORED = {
+    ".gitignore": ["/.snakemake/", "/.work/", "/data/", "/dvc_plots/", "/logs/", "/models/"],
+    ".dvcignore": ["*.partial"],
+}
+
+
+def template() -> Path:
+    """Where the project files are: inside the installed package, or around it in a checkout."""
+    packaged = Path(__file__).with_name("template")
+    return packaged if packaged.is_dir() else Path(__file__).parents[2]
+
+
+def rules_file() -> str:
+    return str(template() / "workflow" / "rules" / "all.smk")
+
+
+def init(folder: Path) -> None:
+    if taken := [name for name in _COPIED if (folder / name).exists()]:
+        raise InputError(f"{folder / taken[0]} exists already. Choose another folder.")
+    if shutil.which("git") is None:
+        raise InputError("DVC needs git, which is not installed. Install it and try again.")
+    for name in _COPIED:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(template() / name, folder / name)
+    (folder / RAW).mkdir(parents=True, exist_ok=True)
+    for name, patterns in _IGNORED.items():
+        with (folder / name).open("a") as file:
+            file.writelines(f"\n{pattern}" for pattern in [*patterns, ""])
+    with _editing(folder / "params.yaml") as params:
+        params["experiments"]["main"].clear()
+        del params["datasets"][:]
+        params["datasets"].append("demo")
+    if not (folder / ".git").exists():
+        subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+    if not (folder / ".dvc").exists():
+        _dvc("init", "--quiet", folder=folder)
+
+
+def record(experiments: list[str]) -> None:
+    """Lists experiments in params.yaml and has DVC version them. Only what is stale is built."""
+    catalog, stages = Catalog(), []
+    datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
+    with _editing(Path("params.yaml")) as params:
+        for name, dataset in datasets.items():
+            if name not in catalog.params.listed:
+                params.setdefault("experiments", {}).setdefault("main", []).append(name)
+            if dataset not in params.setdefault("datasets", []):
+                params["datasets"].append(dataset)
+            group = "demo" if name in catalog.params.experiments.demo else "main"
+            stages += [f"data@{dataset}", f"{group}@{name}"]
+    _dvc("repro", *dict.fromkeys(stages), folder=Path())
+
+
+def forget(dataset: str) -> list[str]:
+    """Drops the videos that are gone from a dataset's manifest, and returns them."""
+    stored = stored_manifest(dataset)
+    current = survey(dataset, stored)
+    if current is None:
+        raise InputError(f"There are no videos in {RAW / dataset}, so its manifest stays as it is.")
+    current.write(manifest_path(dataset))
+    return vanished(stored, current) if stored else []
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    """A YAML file's content, written back with its comments."""
+    yaml = YAML()
+    yaml.width = 1000
+    content = yaml.load(path)
+    yield content
+    with replacing(path) as partial:
+        yaml.dump(content, partial)
+
+
+def _dvc(*arguments: str, folder: Path) -> None:
+    # Its stages call snakemake by name, also when this environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    command = [sys.executable, "-m", "dvc", *arguments]
+    if subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}).returncode:
+        raise InputError(f"`dvc {arguments[0]}` failed, for the reason above.")

@@ -1,0 +1,126 @@
+"""An experiment's report: scores over its splits, and what they can be compared with."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from actionmill.datasets.clips import TEST, Clip
+from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
+from actionmill.datasets.known import layout_of
+from actionmill.datasets.manifest import BY_SOURCE
+from actionmill.evaluation import metrics
+from actionmill.evaluation.scores import Scores
+from actionmill.params import Paper
+
+FORMAT = 1
+HEADLINE = ("top1", "top5", "mean_class_accuracy")
+
+# Unreadable files in an otherwise whole dataset that still allow a comparison with a paper.
+_TOLERATED_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    card: Mapping[str, Any]
+    scores: Scores
+
+
+def summarise(
+    dataset: str, index: Index, results: Sequence[SplitResult], paper: Paper | None
+) -> dict[str, Any]:
+    splits = [_split_summary(index, result) for result in results]
+    numbers = [split["split"] for split in splits]
+    used = sum(any(clip.sides[number - 1] for number in numbers) for clip in index.clips)
+    counts = Counter(row.status for row in index.left_out)
+    videos = {
+        "listed": len(index.clips) + len(index.left_out),
+        "used": used,
+        UNASSIGNED: counts[UNASSIGNED] + len(index.clips) - used,
+        MISSING: counts[MISSING],
+        REJECTED: counts[REJECTED],
+    }
+    gaps = list(_gaps(dataset, index, videos, numbers))
+    departures = paper.departures if paper else ()
+    notes = [*gaps, *_cautions(index, results, splits)]
+    if departures:
+        notes.append(f"Reduced or changed settings, not the paper's: {'; '.join(departures)}.")
+    claim = paper.claims.get(dataset) if paper else None
+    if claim and (gaps or departures):
+        notes.append("This run is therefore not set against the published figure.")
+    return {
+        "format": FORMAT,
+        **{
+            name: None if splits[0][name] is None else fmean(split[name] for split in splits)
+            for name in HEADLINE
+        },
+        "published": None if gaps or departures else claim,
+        "protocol": index.protocol,
+        "partial": bool(gaps),
+        "reduced": bool(departures),
+        "notes": notes,
+        "videos": videos,
+        "splits": splits,
+        "unreadable": {row.video: row.reason for row in index.left_out if row.status == REJECTED},
+        "classes": index.classes,
+    }
+
+
+def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
+    card, scores = result.card, result.scores
+    fused, labels = scores.fused(), scores.labels
+    seen = card["trained_on"] | card["validated_on"]
+    sources = {mark for clip in index.clips if clip.name in seen for mark in _marks(clip)}
+    test = index.on(card["split"], [TEST])
+    return {
+        "split": card["split"],
+        "top1": metrics.top_k(fused, labels, 1),
+        "top5": metrics.top_k(fused, labels, 5) if fused.shape[1] > 5 else None,
+        "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
+        "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
+        "n_train": len(card["trained_on"]),
+        "n_val": len(card["validated_on"]),
+        "n_test": len(labels),
+        "n_test_with_sibling_in_training": sum(not sources.isdisjoint(_marks(c)) for c in test),
+        "training": card["training"],
+    }
+
+
+def _marks(clip: Clip) -> tuple[object, ...]:
+    """What a clip has in common with its siblings and its copies."""
+    return clip.group, (clip.sha256, clip.start, clip.end)
+
+
+def _gaps(
+    dataset: str, index: Index, videos: Mapping[str, int], splits: Sequence[int]
+) -> Iterator[str]:
+    """The ways in which the run covers only part of its dataset."""
+    whole = layout_of(dataset).official_size or len(index.clips) + videos[REJECTED]
+    if videos[MISSING] or len(index.clips) < (1 - _TOLERATED_SHARE) * whole:
+        yield (
+            f"Partial dataset: {len(index.clips):,} of {whole:,} videos, in {len(index.classes)} "
+            f"classes, are usable; {videos[MISSING]:,} are missing and {videos[REJECTED]:,} "
+            "unreadable."
+        )
+    if len(splits) < (total := len(index.clips[0].sides)):
+        yield f"Partial protocol: of {total} splits, only {', '.join(map(str, splits))} ran."
+
+
+def _cautions(
+    index: Index, results: Sequence[SplitResult], splits: Sequence[Mapping[str, Any]]
+) -> Iterator[str]:
+    for result, split in zip(results, splits, strict=True):
+        if leaked := split["n_test_with_sibling_in_training"]:
+            yield (
+                f"Split {split['split']}: {leaked} of {split['n_test']} test clips share their "
+                "source or their bytes with a training clip, which inflates the score."
+            )
+        tested = set(result.scores.labels.tolist())
+        if untested := [name for number, name in enumerate(index.classes) if number not in tested]:
+            yield f"Split {split['split']} has no test clip of: {', '.join(untested)}."
+    if index.protocol == BY_SOURCE and all(clip.group == clip.video for clip in index.clips):
+        yield (
+            "Each video counts as a source of its own. If several were cut from one recording, "
+            "name them alike, as x_g01_c01 and x_g01_c02, or the score is inflated."
+        )

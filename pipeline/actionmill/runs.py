@@ -1,0 +1,60 @@
+"""Where the files of a trained model and of a report lie."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """One model, trained on one split."""
+
+    path: Path
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def card(self) -> Path:
+        return self.path / "model.json"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.csv"
+
+    @property
+    def model_files(self) -> tuple[Path, ...]:
+        return self.weights, self.history, self.card
+
+    @property
+    def model_stamp(self) -> Path:
+        return self.path / "model.stamp"
+
+    @property
+    def scores(self) -> Path:
+        return self.path / "scores.npz"
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    summary: Path  # reports/<dataset>_<model>.json
+
+    @property
+    def folder(self) -> Path:
+        return self.summary.with_suffix("")
+
+    @property
+    def metrics(self) -> Path:
+        return self.folder / "metrics.json"
+
+    @property
+    def predictions(self) -> Path:
+        return self.folder / "predictions.csv"
+
+    @property
+    def curves(self) -> Path:
+        return self.folder / "training.csv"
+
+    @property
+    def all(self) -> tuple[Path, ...]:
+        return self.summary, self.metrics, self.predictions, self.curves

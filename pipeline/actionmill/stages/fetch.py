@@ -1,0 +1,21 @@
+"""Brings a dataset's videos to data/raw, which no tool owns or may delete."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from actionmill.datasets import demo
+from actionmill.datasets.known import RAW
+
+log = logging.getLogger(__name__)
+
+
+def run(marker: Path) -> None:
+    folder = RAW / marker.name
+    RAW.mkdir(parents=True, exist_ok=True)
+    # Whole or not at all: half a dataset would pass for a small one.
+    with tempfile.TemporaryDirectory(prefix=".", dir=RAW) as scratch:
+        demo.generate(Path(scratch, folder.name))
+        Path(scratch, folder.name).rename(folder)
+    log.info("generated the videos in %s", folder)
+    marker.touch()

@@ -1,0 +1,43 @@
+"""Decodes one shard's videos."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from actionmill.datasets.clips import UNOPENABLE, Clip
+from actionmill.datasets.known import RAW
+from actionmill.errors import InputError
+from actionmill.files import file_digest
+from actionmill.settings import FrameSettings
+from actionmill.shards.writer import write_shard
+from actionmill.video.decode import UnreadableVideo, frames_to_cache
+from actionmill.video.packets import Packet, compress
+
+log = logging.getLogger(__name__)
+
+
+def run(*, shard: Path, dataset: str, clips: list[Clip], caps: FrameSettings) -> None:
+    packed = ((clip.name, _packets(RAW / dataset / clip.video, clip, caps)) for clip in clips)
+    rejected = write_shard(shard, packed)
+    for name, reason in rejected.items():
+        log.warning("left out %s: %s", name, reason)
+    log.info("cached %d of %d videos", len(clips) - len(rejected), len(clips))
+
+
+def _packets(path: Path, clip: Clip, caps: FrameSettings) -> Iterator[Packet]:
+    if clip.sha256 == UNOPENABLE:
+        raise UnreadableVideo(
+            path, "it cannot be opened; check its rights, or where its link leads"
+        )
+    try:
+        yield from compress(frames_to_cache(path, caps, start=clip.start, end=clip.end))
+    except UnreadableVideo:
+        _check_unchanged(path, clip)
+        raise
+    _check_unchanged(path, clip)
+
+
+def _check_unchanged(path: Path, clip: Clip) -> None:
+    """Else the shard would hold frames, or a rejection, under the digest of another file."""
+    if not path.is_file() or file_digest(path) != clip.sha256:
+        raise InputError(f"{path} changed or vanished during the run. Run the command again.")

@@ -1,0 +1,43 @@
+"""Builds the index from the manifest and from what decoding rejected."""
+
+import logging
+from pathlib import Path
+
+from actionmill.datasets.index import Index
+from actionmill.datasets.known import RAW
+from actionmill.datasets.manifest import Manifest, manifest_path
+from actionmill.errors import InputError
+from actionmill.settings import IndexSettings
+from actionmill.shards.layout import ShardSet, shard_of
+from actionmill.shards.reader import shard_holding
+
+log = logging.getLogger(__name__)
+
+_NAMED_IN_ERROR = 10
+
+
+def run(*, dataset: str, frames: ShardSet, settings: IndexSettings, path: Path) -> None:
+    manifest = Manifest.read(manifest_path(dataset))
+    names = [clip.name for clip in manifest.clips if clip.is_cached]
+    names.sort(key=lambda name: shard_of(name, frames.count))  # opens each shard once
+    rejected = {name: why for name in names if (why := shard_holding(name, frames).rejection(name))}
+    # One bad file never stops a small dataset, unless none is allowed.
+    if len(rejected) > max(settings.max_unreadable * len(names), settings.max_unreadable > 0):
+        listed = [f"  {name}: {why}" for name, why in sorted(rejected.items())[:_NAMED_IN_ERROR]]
+        raise InputError(
+            f"{len(rejected)} of {len(names)} videos in {RAW / dataset} are unreadable, more than "
+            f"index.max_unreadable ({settings.max_unreadable}) in params.yaml allows. Replace them "
+            f"or raise it. logs/frames/{dataset} names them all, among them:\n" + "\n".join(listed)
+        )
+    index = Index.build(manifest, rejected, settings)
+    if len(index.classes) < 2:
+        raise InputError(
+            f"{RAW / dataset} has readable videos of fewer than two classes. Add more."
+        )
+    index.write(path)
+    log.info(
+        "%d clips in %d classes; %d left out",
+        len(index.clips),
+        len(index.classes),
+        len(index.left_out),
+    )

@@ -1,0 +1,59 @@
+"""Writes an experiment's report, and the small files that DVC shows."""
+
+import logging
+from pathlib import Path
+
+from actionmill.datasets.clips import TEST
+from actionmill.datasets.index import Index
+from actionmill.evaluation.scores import read_scores
+from actionmill.files import read_csv, read_json, write_csv, write_json
+from actionmill.params import Paper
+from actionmill.report.summary import HEADLINE, SplitResult, summarise
+from actionmill.report.text import describe
+from actionmill.runs import ReportFiles, RunFolder
+from actionmill.settings import Model
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    *,
+    dataset: str,
+    model_name: str,
+    model: Model,
+    paper: Paper | None,
+    index_path: Path,
+    folders: list[RunFolder],
+    files: ReportFiles,
+) -> None:
+    index = Index.read(index_path)
+    results = [
+        SplitResult(read_json(each.card), read_scores(each.scores, TEST)) for each in folders
+    ]
+    report = {
+        "dataset": dataset,
+        "model": model_name,
+        **summarise(dataset, index, results, paper),
+        "settings": model.model_dump(mode="json"),
+    }
+    classes = index.classes
+    write_csv(
+        files.predictions,
+        ["split", "video", "label", "predicted", "probability"],
+        (
+            [result.card["split"], clip, classes[label], classes[row.argmax()], f"{row.max():.4f}"]
+            for result in results
+            for clip, label, row in zip(
+                result.scores.clips, result.scores.labels, result.scores.fused(), strict=True
+            )
+        ),
+    )
+    curves = [
+        {"split": result.card["split"], **row}
+        for result, folder in zip(results, folders, strict=True)
+        for row in read_csv(folder.history)
+    ]
+    write_csv(files.curves, list(curves[0]), (row.values() for row in curves))
+    write_json(files.metrics, {name: report[name] for name in HEADLINE if report[name] is not None})
+    write_json(files.summary, report)
+    log.info(describe(report))

@@ -1,0 +1,57 @@
+"""Scores one trained model on the clips that it was not trained on."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from actionmill.datasets.clips import TEST, VAL
+from actionmill.datasets.index import Index
+from actionmill.errors import InputError
+from actionmill.evaluation import metrics
+from actionmill.evaluation.scorer import score_clips
+from actionmill.evaluation.scores import write_scores
+from actionmill.hardware import claim
+from actionmill.loading.datasets import Source
+from actionmill.loading.inputs import feeds_for
+from actionmill.models.saved import load_model
+from actionmill.runs import RunFolder
+from actionmill.settings import Model, Runtime
+from actionmill.shards.layout import ShardSet
+from actionmill.stages.common import check_code, clips_on, explaining_memory
+
+log = logging.getLogger(__name__)
+
+
+@explaining_memory()
+def run(
+    *,
+    index_path: Path,
+    split: int,
+    model: Model,
+    code: str,
+    shards: Mapping[str, ShardSet],
+    folder: RunFolder,
+    runtime: Runtime,
+    cores: int,
+) -> None:
+    check_code(model, code)
+    index = Index.read(index_path)
+    network, card = load_model(folder)
+    sides = {
+        side: clips_on(index, split, side) for side in [VAL] * bool(card.validated_on) + [TEST]
+    }
+    seen = card.trained_on | card.validated_on
+    if overlap := [clip.name for clip in sides[TEST] if clip.name in seen]:
+        raise InputError(
+            f"{folder.path} was trained on {len(overlap)} test clips of split {split}, such as "
+            f"{overlap[0]}. Score it on its own split, {card.split}."
+        )
+    hardware = claim(runtime, model.train.precision, cores)
+    source, scores = Source(feeds_for(model.inputs), shards), {}
+    for side, clips in sides.items():
+        scores[side] = score_clips(
+            network, source, clips, card.classes, test=model.test, hardware=hardware
+        )
+        top1 = metrics.top_k(scores[side].fused(), scores[side].labels, 1)
+        log.info("top-1 %.1f%% of %d %s clips", top1, len(clips), side)
+    write_scores(folder.scores, scores)

@@ -1,0 +1,114 @@
+"""Trains one model on one split."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
+from actionmill.datasets.index import Index
+from actionmill.evaluation import metrics
+from actionmill.evaluation.scorer import score_clips
+from actionmill.files import write_csv
+from actionmill.hardware import Hardware, claim
+from actionmill.loading.datasets import Source, TrainingSamples
+from actionmill.loading.inputs import feeds_for
+from actionmill.models.network import Network
+from actionmill.models.saved import ModelCard, build_network, save_model
+from actionmill.planning.task import Job
+from actionmill.runs import RunFolder
+from actionmill.settings import FrameSettings, Model, Runtime, Testing
+from actionmill.shards.layout import ShardSet
+from actionmill.stages.common import check_code, clips_on, explaining_memory
+from actionmill.stages.reuse import copy_equal_run, keep_aside
+from actionmill.training.loop import Figures, Progress, train
+from actionmill.training.step import Stepper
+
+log = logging.getLogger(__name__)
+
+_VALIDATION_VIEWS = Testing(clips=1, crops=1)
+
+
+@explaining_memory()
+def run(
+    *,
+    dataset: str,
+    index_path: Path,
+    split: int,
+    model: Model,
+    code: str,
+    caps: FrameSettings,
+    shards: Mapping[str, ShardSet],
+    folder: RunFolder,
+    runtime: Runtime,
+    job: Job,
+    cores: int,
+) -> None:
+    check_code(model, code)
+    if not job.forced and copy_equal_run(job, folder):
+        return
+    index = Index.read(index_path)
+    clips_on(index, split, TEST)  # better to learn now than after training that there is none
+    # Clips are held out only where they choose something.
+    held_out = clips_on(index, split, VAL) if model.train.keep == "best" else []
+    clips = clips_on(index, split, TRAIN, *([] if held_out else [VAL]))
+    hardware = claim(runtime, model.train.precision, cores)
+    source = Source(feeds_for(model.inputs), shards)
+    samples = TrainingSamples(source, clips, index.classes, model.train)
+
+    torch.manual_seed(model.train.seed)
+    step = Stepper(build_network(model, len(index.classes)), source.feeds, model.train, hardware)
+    log.info("%d clips, %.2f GMAC each, on %s", len(clips), step.footprint.gmacs, hardware)
+    step.tune(runtime, samples.batch_size, len(clips) * model.train.epochs)
+    validate = partial(_validate, source, held_out, index.classes, hardware) if held_out else None
+    checkpoint = Path(".work/checkpoints", job.key, "checkpoint.pt")
+    progress = train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
+
+    card = ModelCard(
+        settings=model.model_dump(mode="json", exclude={"test", "splits"}),
+        frames=caps.model_dump(),
+        classes=index.classes,
+        dataset=dataset,
+        protocol=index.protocol,
+        split=split,
+        training=_account(progress, step, samples, hardware),
+        trained_on={clip.name: clip.sha256 for clip in clips},
+        validated_on={clip.name: clip.sha256 for clip in held_out},
+    )
+    keep_aside(folder)
+    write_csv(folder.history, list(progress.history[0]), (row.values() for row in progress.history))
+    save_model(folder, step.network, card)
+    job.mark_done()  # before the checkpoint goes, so that a kill in between loses nothing
+    shutil.rmtree(checkpoint.parent, ignore_errors=True)
+
+
+def _validate(
+    source: Source, clips: list[Clip], classes: list[str], hardware: Hardware, network: Network
+) -> Figures:
+    scores = score_clips(network, source, clips, classes, test=_VALIDATION_VIEWS, hardware=hardware)
+    return {
+        "val_top1": metrics.top_k(scores.fused(), scores.labels, 1),
+        "val_loss": metrics.log_loss(scores.fused(), scores.labels),
+    }
+
+
+def _account(
+    progress: Progress, step: Stepper, samples: TrainingSamples, hardware: Hardware
+) -> dict[str, object]:
+    def total(column: str) -> float:
+        return round(samples.steps_per_epoch * sum(row[column] for row in progress.history), 2)
+
+    return {
+        "epochs": len(progress.history),
+        "kept_epoch": progress.kept_epoch,
+        "step_seconds": total("step_seconds"),
+        "data_wait_seconds": total("data_wait_seconds"),
+        "parameters": sum(parameter.numel() for parameter in step.network.parameters()),
+        "gmacs": round(step.footprint.gmacs, 3),
+        "hardware": str(hardware),
+        "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
+    }

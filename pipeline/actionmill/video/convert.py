@@ -1,0 +1,97 @@
+"""Brings decoded frames to one geometry and colour space."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.filter import Graph
+
+from actionmill.settings import FrameSettings
+
+MAX_ASPECT = 4  # the long side is capped at this many short sides
+_BT601_OR_UNSPECIFIED = (2, 5, 6)
+_FULL_RANGE = 2
+
+
+class Converter:
+    """Turns frames upright and their pixels square. The first frame fixes the size for all.
+
+    Without caps the result is RGB at full size; with them, limited-range BT.601 YUV 4:2:0.
+    """
+
+    def __init__(self, pixel_aspect: Fraction, caps: FrameSettings | None) -> None:
+        self._pixel_aspect, self._caps = pixel_aspect, caps
+        self._source: tuple[object, ...] | None = None
+        self._graph: Graph | None = None
+
+    def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
+        source = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        if source != self._source:
+            if self._source is None:
+                self._size, self._turns = self._unturned_size(frame), _turns(frame)
+            self._source = source
+            self._graph = None if self._is_ready(frame) else self._graph_for(frame)
+        if self._graph is None:
+            return frame
+        self._graph.vpush(frame)
+        return self._graph.vpull()
+
+    def _unturned_size(self, frame: av.VideoFrame) -> tuple[int, int]:
+        width, height = max(1, round(frame.width * self._pixel_aspect)), frame.height
+        if self._caps is None:
+            return width, height
+        cap = self._caps.short_side
+        scale = min(1, cap / min(width, height), MAX_ASPECT * cap / max(width, height))
+        return even(width * scale), even(height * scale)
+
+    def _is_ready(self, frame: av.VideoFrame) -> bool:
+        return (
+            self._caps is not None
+            and not self._turns
+            and (frame.width, frame.height) == self._size
+            and frame.format.name == "yuv420p"
+            and frame.colorspace in _BT601_OR_UNSPECIFIED
+            and frame.color_range != _FULL_RANGE
+        )
+
+    def _graph_for(self, frame: av.VideoFrame) -> Graph:
+        scale, pixels = "{}:{}".format(*self._size), "rgb24"
+        if self._caps:
+            scale, pixels = f"{scale}:flags=area:out_color_matrix=bt601:out_range=tv", "yuv420p"
+        graph = Graph()
+        graph.threads = 1 if self._caps else 0
+        source = (
+            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/25"
+            f":colorspace={frame.colorspace}:range={frame.color_range}"
+        )
+        filters = [
+            ("buffer", source),
+            # The scaler refuses primaries and transfer curves that it does not know.
+            ("setparams", "color_primaries=unknown:color_trc=unknown"),
+            ("scale", scale),
+            ("format", pixels),
+            *self._turns,
+            ("buffersink", None),
+        ]
+        graph.link_nodes(*(graph.add(name, arguments) for name, arguments in filters)).configure()
+        return graph
+
+
+def _turns(frame: av.VideoFrame) -> list[tuple[str, str | None]]:
+    """The filters that apply a frame's display matrix, which may mirror as well as rotate."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return []
+    (x_to_x, x_to_y), (y_to_x, y_to_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[
+        :2, :2
+    ]
+    swapped = abs(x_to_y) > abs(x_to_x)
+    to_x, to_y = (y_to_x, x_to_y) if swapped else (x_to_x, y_to_y)
+    steps = [("transpose", "cclock_flip", swapped), ("hflip", None, to_x < 0)]
+    steps.append(("vflip", None, to_y < 0))
+    return [(name, arguments) for name, arguments, needed in steps if needed]
+
+
+def even(length: float) -> int:
+    """The nearest positive even number: chroma planes are half as large as the picture."""
+    return max(2, 2 * round(length / 2))

@@ -1,0 +1,118 @@
+"""The cache's codec: small packets from which any frame decodes quickly.
+
+Frames are MPEG-2 at a fixed quantiser. Every second one is a B-frame, which nothing refers to, so
+a clip that takes every second frame decodes only half of the packets that it spans.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
+from fractions import Fraction
+from itertools import chain, groupby
+from typing import NamedTuple, cast
+
+import av
+import numpy as np
+from av.video.frame import PictureType
+from numpy.typing import NDArray
+
+from actionmill.video.decode import TimedFrame
+from actionmill.video.sampling import Indices
+
+_CODEC = "mpeg2video"
+_QUANTISER = 3
+_KEY_INTERVAL = 12
+_TICK = Fraction(1, 25)  # the codec insists on a rate; real times are kept beside the packets
+
+
+PACKET_RECORD = np.dtype([("seconds", "<f8"), ("size", "<u4"), ("kind", "u1")])
+
+
+class Kind(IntEnum):
+    KEY = 0
+    PREDICTED = 1
+    BETWEEN = 2
+
+
+class Packet(NamedTuple):
+    seconds: float
+    kind: Kind
+    data: bytes
+    width: int
+    height: int
+
+
+def compress(frames: Iterable[TimedFrame]) -> Iterator[Packet]:
+    """One packet per frame, in decoding order. The same frames give the same bytes."""
+    frames = iter(frames)
+    first = next(frames)
+    encoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "w"))
+    encoder.width, encoder.height = first.picture.width, first.picture.height
+    encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", _TICK, 1
+    encoder.gop_size, encoder.max_b_frames = _KEY_INTERVAL, 1
+    encoder.qmin = encoder.qmax = _QUANTISER
+    encoder.options = {"flags": "+bitexact", "sc_threshold": str(10**9), "bidir_refine": "0"}
+    times: dict[int, float] = {}
+
+    def encoded() -> Iterator[av.Packet]:  # type: ignore[type-arg]
+        for index, (seconds, picture) in enumerate(chain([first], frames)):
+            times[index] = seconds
+            # Left as they are, the source's frame types would be forced on the encoder.
+            picture.pts, picture.time_base, picture.pict_type = index, _TICK, PictureType.NONE
+            yield from encoder.encode(picture)
+        yield from encoder.encode(None)
+
+    latest = -1
+    for packet in encoded():
+        index = cast(int, packet.pts)
+        kind = Kind.BETWEEN if index < latest else Kind(not packet.is_keyframe)
+        latest = max(latest, index)
+        yield Packet(times.pop(index), kind, bytes(packet), encoder.width, encoder.height)
+
+
+class PackedVideo:
+    """Random access to compressed frames, wherever their bytes lie."""
+
+    def __init__(
+        self, width: int, height: int, records: NDArray[np.void], read: Callable[[int, int], bytes]
+    ) -> None:
+        self.width, self.height = width, height
+        self._read, self._kinds = read, records["kind"]
+        self._offsets = np.concatenate([[0], np.cumsum(records["size"], dtype=np.int64)])
+        self._packet_of_frame = np.argsort(records["seconds"])
+        self.times: NDArray[np.float64] = records["seconds"][self._packet_of_frame]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def pictures(self, indices: Indices) -> Iterator[av.VideoFrame]:
+        """The frames at `indices`, which must not decrease, decoded one at a time."""
+        wanted = self._packet_of_frame[indices]
+        decoded = self._decode(self._needed_for(wanted))
+        for position, repeats in groupby(wanted.tolist()):
+            picture = next(each for each in decoded if each.pts == position)
+            yield from (picture for _ in repeats)
+
+    def _needed_for(self, wanted: Indices) -> Indices:
+        """The wanted packets and those that they are predicted from."""
+        references = np.flatnonzero(self._kinds != Kind.BETWEEN)
+        keys = np.flatnonzero(self._kinds[references] == Kind.KEY)
+        last = references.searchsorted(wanted, "right") - 1
+        # A B-frame needs the two references before it, which a key frame may separate.
+        first = keys[keys.searchsorted(last - (self._kinds[wanted] == Kind.BETWEEN), "right") - 1]
+        spans = np.bincount(first, minlength=len(references) + 1)
+        spans -= np.bincount(last + 1, minlength=len(spans))
+        return np.union1d(references[spans.cumsum()[:-1] > 0], wanted)
+
+    def _decode(self, positions: Indices) -> Iterator[av.VideoFrame]:
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "r"))
+        decoder.thread_count = 1
+        # One read for each stretch of neighbouring packets.
+        for stretch in np.split(positions, np.flatnonzero(np.diff(positions) > _KEY_INTERVAL) + 1):
+            starts, stops = self._offsets[stretch].tolist(), self._offsets[stretch + 1].tolist()
+            data = self._read(starts[0], stops[-1])
+            for position, start, stop in zip(stretch.tolist(), starts, stops, strict=True):
+                packet = av.Packet(stop - start)  # owns the padding that decoders read into
+                packet.update(data[start - starts[0] : stop - starts[0]])
+                packet.pts = position
+                yield from decoder.decode(packet)
+        yield from decoder.decode(None)

@@ -1,0 +1,13 @@
+"""The frames of a super image, kept apart so that reading them needs no seek."""
+
+from collections.abc import Iterator
+
+from actionmill.video.decode import TimedFrame
+from actionmill.video.packets import PackedVideo
+from actionmill.video.sampling import spread
+
+
+def tiles(video: PackedVideo, count: int) -> Iterator[TimedFrame]:
+    """`count` uncropped frames spread over the video, timed by their place in the grid."""
+    for place, picture in enumerate(video.pictures(spread(video.times, count))):
+        yield TimedFrame(place, picture)

@@ -1,0 +1,91 @@
+import json
+
+import pytest
+
+from projects import REPORTS, Project
+
+RETRAIN = {"train": 1, "score": 1, "report": 1}
+
+
+@pytest.fixture(scope="module")
+def recorded_project(built_project, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    project = built_project.copy_to(folder / "project")
+    project.first_work = project.work_of("dvc", "repro")
+    project.run("dvc", "remote", "add", "--default", "store", folder / "remote")
+    project.commit()
+    project.run("dvc", "push")
+    return project
+
+
+@pytest.fixture
+def project(recorded_project, tmp_path):
+    return recorded_project.copy_to(tmp_path / "project")
+
+
+@pytest.fixture
+def clone(recorded_project, tmp_path):
+    recorded_project.run("git", "clone", ".", tmp_path / "clone")
+    return Project(tmp_path / "clone")
+
+
+def test_dvc_records_what_snakemake_built(recorded_project):
+    assert recorded_project.first_work == {}
+    lock = (recorded_project.root / "dvc.lock").read_text()
+    for path in ("index/my_set.csv", "frames/my_set", "tiles/my_set", "models/my_set_own"):
+        assert path in lock
+
+
+def test_metrics_and_plots(project):
+    shown = json.loads(project.run("dvc", "metrics", "show", "--json"))[""]["data"]
+    assert shown["reports/my_set_own/metrics.json"]["data"]["top1"] == project.report()["top1"]
+    project.run("dvc", "plots", "show")
+    page = (project.root / "dvc_plots/index.html").read_text()
+    assert "my_set_mini/training.csv" in page
+    assert "red one" in page
+
+
+def test_clone_has_nothing_to_redo_and_trains_without_the_videos(clone):
+    clone.set("models.own.train.lr", 0.05)  # before the pull, so that file times cannot tell
+    clone.run("dvc", "pull")
+    assert clone.work_of("dvc", "repro") == RETRAIN
+    assert clone.report()["settings"]["train"]["lr"] == 0.05
+    assert not (clone.root / "data/raw").exists()
+    assert not (clone.root / "models/replaced").exists()
+    assert clone.pending() == {}
+
+
+@pytest.mark.parametrize("links", ["copy", "hardlink", "symlink"])
+def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
+    project.run("dvc", "config", "--local", "cache.type", links)
+    project.run("dvc", "checkout", "--relink")
+    before = project.weights()
+    project.set("models.own.train.epochs", 3)
+    assert project.snakemake() == RETRAIN
+    assert project.work_of("dvc", "repro", "main@my_set_own") == {}
+    assert project.weights() != before
+    project.commit()
+    project.run("git", "checkout", "HEAD~")
+    project.run("dvc", "checkout")
+    assert project.weights() == before
+    assert project.pending() == {}
+
+
+@pytest.mark.parametrize("mode", [[], ["--temp"]])
+def test_experiment_with_a_changed_setting(project, mode):
+    project.run("dvc", "exp", "run", "-n", "short", *mode, "-S", "models.own.train.epochs=2")
+    if mode:
+        project.run("dvc", "exp", "apply", "short")
+    assert project.report()["splits"][0]["training"]["epochs"] == 2
+    assert project.pending() == {}
+
+
+def test_record_versions_what_was_built_outside_the_list(built_project, tmp_path):
+    project = built_project.copy_to(tmp_path / "project")
+    project.set("experiments.main", [])
+    project.set("datasets", [])
+    assert project.work_of("actionmill", "record", REPORTS[1]) == {}
+    lock = (project.root / "dvc.lock").read_text()
+    assert "models/my_set_own" in lock
+    assert "data/frames/my_set" in lock
+    assert "models/my_set_mini" not in lock

@@ -1,0 +1,48 @@
+import subprocess
+import sys
+import zipfile
+
+from actionmill.params import Catalog
+from actionmill.project import template
+from projects import ENVIRONMENT, Project
+
+
+def test_new_project_runs_the_demo(tmp_path):
+    Project(tmp_path).run("actionmill", "init", "new")
+    project = Project(tmp_path / "new")
+    assert Catalog(project.root / "params.yaml").params.listed == ("demo_hdca-tiny",)
+    assert project.work_of("dvc", "repro", "demo")["fetch"] == 1
+    report = project.report("demo_hdca-tiny")
+    assert report["top1"] >= 90
+    assert report["splits"][0]["pathways"]["temporal"] >= 90
+    assert project.snakemake("all") == {}
+    assert "data/frames/demo" in (project.root / "dvc.lock").read_text()
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    assert "exists already" in Project(tmp_path).run("actionmill", "init", ".", fails=True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_planning_and_the_data_stages_import_no_torch(project):
+    stages = ", ".join(
+        f"actionmill.stages.{name}" for name in ("frames", "tiles", "index", "report")
+    )
+    script = (
+        f"import sys, actionmill.cli, {stages}\n"
+        "from actionmill.planning.session import Session\n"
+        "Session(set, 1).needs('reports/my_set_mini.json', dataset=None, experiment='my_set_mini')\n"
+        "print('torch' in sys.modules)"
+    )
+    assert project.run(sys.executable, "-c", script) == "False\n"
+
+
+def test_wheel_holds_the_project_files(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(command, cwd=template(), env=ENVIRONMENT, check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = "from actionmill import project; print(project.rules_file()); project.init(project.Path('p'))"
+    rules = Project(tmp_path / "site").run(sys.executable, "-c", script).strip()
+    assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
+    assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names

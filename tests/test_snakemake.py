@@ -1,0 +1,213 @@
+import os
+import re
+import shutil
+import time
+
+import joblib
+import pytest
+
+from actionmill.files import read_csv
+from projects import REPORTS, coloured_video
+
+RETRAIN = {"train": 1, "score": 1, "report": 1}
+OWN = REPORTS[1]
+
+
+def test_first_run(built_project):
+    data = {"manifest": 1, "frames": 4, "tiles": 4, "index": 1}
+    assert built_project.first_work == data | dict.fromkeys(RETRAIN, 2)
+    report = built_project.report()
+    assert (report["top1"], report["top5"], report["published"]) == (100, None, None)
+    assert report["videos"] == {
+        "listed": 10,
+        "used": 10,
+        "unassigned": 0,
+        "missing": 0,
+        "rejected": 0,
+    }
+    assert [(split["n_train"], split["n_test"]) for split in report["splits"]] == [(8, 2)]
+    assert built_project.report("my_set_mini")["reduced"]
+    index = read_csv(built_project.root / "data/index/my_set.csv")
+    assert list(index[0]) == ["video", "start", "end", "label", "group", "split1"]
+    assert not list(built_project.root.rglob("hacked"))
+
+
+def test_nothing_to_do_whatever_the_file_times_and_comments(project):
+    shutil.rmtree(project.root / ".snakemake")
+    project.edit("own.py", "# colour alone", "")
+    project.edit("params.yaml", "1e-2", "0.010")
+    project.set("runtime.workers", 1)
+    for age, path in enumerate(sorted(project.root.rglob("*"), reverse=True)):
+        os.utime(path, (1e9 + age, 1e9 + age))
+    assert project.pending() == {}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "jobs"),
+    [
+        ("models.mini.train.lr", 0.02, RETRAIN),
+        ("models.hdca.options.alpha", 0, RETRAIN),
+        ("models.own.test.crops", 1, {"score": 1, "report": 1}),
+        ("models.mini.inputs.super_image.frames", 9, {"tiles": 4, **RETRAIN}),
+        ("index.test_fraction", 0.4, {"index": 1, **dict.fromkeys(RETRAIN, 2)}),
+        ("frames.max_fps", 9, {"frames": 4, "tiles": 4, "index": 1, **dict.fromkeys(RETRAIN, 2)}),
+    ],
+)
+def test_a_setting_redoes_only_what_uses_it(project, key, value, jobs):
+    project.set(key, value)
+    assert project.pending() == jobs
+
+
+def test_edit_to_a_models_code_retrains_it_alone_and_keeps_the_old_one(project):
+    before = project.weights()
+    project.edit("own.py", "nn.Tanh()", "nn.ReLU()")
+    assert project.snakemake() == RETRAIN
+    assert project.weights() != before
+    project.edit("own.py", "nn.ReLU()", "nn.Tanh()")
+    assert "took the same run from models/replaced" in project.run("snakemake", OWN)
+    assert project.weights() == before
+
+
+def test_equal_runs_are_shared(project):
+    project.set("models.twin", {"base": "own", "test": {"crops": 1}})
+    assert "epoch" not in project.run("snakemake", "reports/my_set_twin.json")
+    assert project.weights("my_set_twin") == project.weights()
+
+
+def test_one_more_video_rebuilds_one_shard_per_stage(project):
+    coloured_video(project.root / "data/raw/my_set/green/new.avi", 1, 9)
+    data = {"manifest": 1, "frames": 1, "tiles": 1, "index": 1}
+    assert project.snakemake(REPORTS[0]) == data | RETRAIN
+    assert project.report("my_set_mini")["videos"]["used"] == 11
+    assert project.pending() == RETRAIN
+
+
+def test_old_outputs_do_not_pass_as_current_even_if_dated_in_the_future(project, built_project):
+    project.set("models.own.train.epochs", 3)
+    project.snakemake()
+    for folder in ("models", "reports"):
+        shutil.rmtree(project.root / folder)
+        shutil.copytree(built_project.root / folder, project.root / folder)
+        for path in (project.root / folder).rglob("*"):
+            os.utime(path, (time.time() + 9999,) * 2)
+    assert project.snakemake() == RETRAIN
+    assert project.report()["splits"][0]["training"]["epochs"] == 3
+
+
+def test_edited_report_is_rebuilt(project):
+    project.edit(OWN, '"top1": 100', '"top1": 99')
+    assert project.snakemake() == {"report": 1}
+    assert project.report()["top1"] == 100
+
+
+def test_deleted_shards_are_rebuilt_only_when_needed(project):
+    shutil.rmtree(project.root / "data/tiles")
+    for shard in project.root.glob("data/frames/*/*/*.h5"):
+        shard.unlink()
+    assert project.pending() == {}
+    project.set("models.own.test.crops", 1)
+    assert project.snakemake() == {"frames": 4, "score": 1, "report": 1}
+
+
+def test_damaged_shard_is_rebuilt_and_retrains_nothing(project):
+    shard = next(project.root.glob("data/frames/*/*/0001.h5"))
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:-100])
+    assert project.snakemake() == {"frames": 1, "report": 2}
+    assert shard.read_bytes() == whole
+
+
+def test_forced_training_is_scored_in_the_same_call(project):
+    assert project.snakemake(OWN, "--forcerun", "train") == RETRAIN
+    assert project.snakemake(OWN, "--force") == {"report": 1}
+
+
+def test_failed_retraining_keeps_the_model_but_not_its_report(project):
+    before = project.weights()
+    project.set("models.own.train.lr", 1e38)
+    assert "Lower the model's train.lr" in project.run("snakemake", OWN, fails=True)
+    assert "diverged" in (project.root / "logs/train/my_set_own/split1.log").read_text()
+    assert project.weights() == before
+    assert not (project.root / OWN).exists()
+    project.set("models.own.train.lr", 0.1)
+    assert project.snakemake() == {"report": 1}
+
+
+def test_cores_that_do_not_exist_are_not_used(project):
+    project.set("frames.max_fps", 10)
+    output = project.run("snakemake", "--cores", "999", OWN)
+    running = peak = 0
+    for started in re.findall(r"^Execute (\d+) jobs|^Finished job", output, re.MULTILINE):
+        running += int(started or -1)
+        peak = max(peak, running)
+    assert 1 <= peak <= joblib.cpu_count()
+    threads, workers = re.search(r"(\d+) threads, (\d+) loader workers", output).groups()
+    assert int(threads) + int(workers) == joblib.cpu_count()
+
+
+def test_vanished_videos_need_confirming(project):
+    (project.root / "data/raw/my_set/green/-dash.avi").unlink()
+    assert "actionmill forget 'my_set'" in project.run("snakemake", OWN, fails=True)
+    assert (project.root / OWN).exists()
+    assert "Dropped 1 video" in project.run("actionmill", "forget", "my_set")
+    assert project.pending()["frames"] == 1
+
+
+def test_unplugged_drive_changes_nothing(project):
+    shutil.rmtree(project.root / "data/raw/my_set")
+    (project.root / "data/raw/my_set").symlink_to("nowhere")
+    assert project.pending() == {}
+    project.set("frames.max_fps", 10)
+    assert "no videos in data/raw/my_set" in project.run("snakemake", OWN, fails=True)
+
+
+def test_unreadable_videos_are_listed_and_too_many_stop_the_run(project):
+    (project.root / "data/raw/my_set/green/empty.mp4").touch()
+    (project.root / "data/raw/my_set/green/page.mp4").write_text("<html>")
+    output = project.run("snakemake", OWN, fails=True)
+    assert "index.max_unreadable" in output
+    assert "green/empty.mp4: the file is empty" in output
+    project.set("index.max_unreadable", 0.5)
+    project.snakemake(OWN)
+    report = project.report()
+    assert (report["videos"]["listed"], report["videos"]["rejected"]) == (12, 2)
+    assert list(report["unreadable"]) == ["green/empty.mp4", "green/page.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reports/my_set_mimi.json"], "no model 'mimi'. Did you mean 'mini'?"),
+        (["reports/my_set_hdca_x.json"], "no model 'hdca_x'. Did you mean 'hdca'?"),
+        (["reports/hmdb_hdca.json"], "Did you mean 'hmdb51'?"),
+        (["reports/hmdb51_hdca.json"], "no videos in data/raw/hmdb51"),
+        ([OWN, "--config", "lr=1"], "params.yaml alone"),
+    ],
+)
+def test_mistakes_stop_the_run_before_any_job(project, arguments, message):
+    output = project.run("snakemake", *arguments, fails=True)
+    assert message in output
+    assert len(output.splitlines()) < 8
+
+
+def test_official_lists_give_the_mean_over_splits_of_a_partial_dataset(project):
+    root = project.root / "data/raw/hmdb51"
+    for channel, label in enumerate(["red", "green", "blue"]):
+        names = [f"film{number}_{label}_f_0.avi" for number in range(6)]
+        for seed, name in enumerate(names[:5]):
+            coloured_video(root / label / name, channel, seed)
+        for split, flags in enumerate(["111201", "022112", "111112"], 1):
+            lines = [f"{name} {flag} \n" for name, flag in zip(names, flags, strict=True)]
+            (root / f"{label}_test_split{split}.txt").write_text("".join(lines))
+    project.snakemake("reports/hmdb51_own.json")
+    report = project.report("hmdb51_own")
+    counts = [(split["split"], split["n_train"], split["n_test"]) for split in report["splits"]]
+    assert counts == [(1, 9, 3), (2, 6, 6)]
+    assert (report["top1"], report["protocol"], report["partial"]) == (100, "official", True)
+    assert (report["videos"]["used"], report["videos"]["missing"]) == (15, 3)
+
+
+def test_long_run_prints_its_cost_first(project):
+    project.set("models.hdca.train.epochs", 100_000)
+    output = project.run("snakemake", "--dry-run", "reports/my_set_hdca.json")
+    assert re.search(r"Estimated cost of my_set_hdca: .* days on \d+ CPU cores", output)

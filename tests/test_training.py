@@ -1,0 +1,156 @@
+import dataclasses
+import math
+
+import pytest
+import torch
+
+from actionmill import settings
+from actionmill.datasets.clips import Clip
+from actionmill.errors import InputError
+from actionmill.evaluation.scorer import score_clips
+from actionmill.hardware import Hardware, claim
+from actionmill.loading.datasets import Source, TrainingSamples
+from actionmill.loading.inputs import feeds_for
+from actionmill.models import hdca
+from actionmill.shards.layout import ShardSet
+from actionmill.shards.reader import Shard
+from actionmill.shards.writer import write_shard
+from actionmill.training import loop
+from actionmill.training.step import Stepper, learning_rate
+from actionmill.video.decode import frames_to_cache
+from actionmill.video.packets import compress
+from actionmill.video.tiles import tiles
+from media import drifting_texture, encode_quickly
+
+CPU = Hardware(torch.device("cpu"), bf16=False, threads=1, workers=0)
+CLASSES = ["left", "right"]
+CLIPS = [Clip(f"{label}{number}", label, "", ()) for label in CLASSES for number in range(6)]
+INPUTS = settings.Inputs(
+    super_image={"frames": 4, "size": 16}, clip={"frames": 4, "size": 24, "seconds": 0.32}
+)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """Textures that drift left or right."""
+    folder = tmp_path_factory.mktemp("shards")
+    shards = {name: ShardSet(folder / name, 1) for name in INPUTS.declared()}
+
+    def packets(seed, clip):
+        frames = drifting_texture(24, seed=seed)[:: 1 if clip.label == "right" else -1]
+        video = encode_quickly(folder / f"{clip.name}.avi", frames)
+        return clip.name, compress(frames_to_cache(video, settings.FrameSettings()))
+
+    write_shard(shards["clip"].path(0), (packets(*each) for each in enumerate(CLIPS)))
+    frames = Shard(shards["clip"].path(0))
+    tiled = ((clip.name, compress(tiles(frames.video(clip.name), 4))) for clip in CLIPS)
+    write_shard(shards["super_image"].path(0), tiled)
+    return Source(feeds_for(INPUTS), shards)
+
+
+@pytest.fixture
+def train(source, tmp_path):
+    def run(*, hardware=CPU, runtime=None, validate=None, **changes):
+        defaults = {"epochs": 3, "lr": 0.01, "batch_size": 6, "flip": False}
+        training = settings.Training(**defaults | changes)
+        torch.manual_seed(0)
+        options = hdca.Options(spatial_width=4, temporal_width=8, blocks=(1,), dropout=0.1)
+        step = Stepper(hdca.build(options, 2), source.feeds, training, hardware)
+        step.tune(runtime or settings.Runtime(), training.batch_size, samples=1)
+        samples = TrainingSamples(source, CLIPS, CLASSES, training)
+        checkpoint = tmp_path / "checkpoint.pt"
+        progress = loop.train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
+        return step.network, progress
+
+    return run
+
+
+def assert_same_weights(first, second, tolerance=0):
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=tolerance, rtol=0)
+
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "fp32"), ("cpu", "bf16"), pytest.param("cuda", "auto", marks=needs_gpu)],
+)
+def test_learns_the_direction_of_motion(train, source, device, precision):
+    hardware = claim(settings.Runtime(device=device), precision, cores=1)
+    network, progress = train(hardware=hardware, epochs=40, optimizer="adamw")
+    assert progress.history[-1]["loss"] < progress.history[0]["loss"] - 0.5
+    scores = score_clips(
+        network, source, CLIPS, CLASSES, test=settings.Testing(), hardware=hardware
+    )
+    assert scores.pathways["temporal"].shape == (12, 10, 3, 2)
+    assert scores.pathways["spatial"].shape == (12, 1, 3, 2)
+    assert scores.of("temporal").argmax(1).tolist() == scores.labels.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_workers_do_not_change_the_result(train):
+    assert_same_weights(train()[0], train(hardware=dataclasses.replace(CPU, workers=2))[0])
+
+
+def test_recomputing_does_not_change_the_result(train):
+    assert_same_weights(train()[0], train(runtime=settings.Runtime(recompute=True))[0])
+
+
+def test_compiling_barely_changes_the_result(train):
+    runtime = settings.Runtime(compile=True, recompute=True)
+    assert_same_weights(train(epochs=1)[0], train(epochs=1, runtime=runtime)[0], tolerance=1e-3)
+
+
+def test_batch_that_cannot_fit_is_refused_before_training(train, monkeypatch):
+    monkeypatch.setattr(Hardware, "free_memory", lambda self: 1000)
+    with pytest.raises(InputError, match=r"train\.batch_size"):
+        train()
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_resumed_run_ends_with_the_same_weights(train, optimizer, monkeypatch):
+    undisturbed, _ = train(optimizer=optimizer)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    train_epoch, epochs = loop._train_epoch, []
+
+    def failing_once(*arguments):
+        epochs.append(arguments[-1])
+        if epochs == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return train_epoch(*arguments)
+
+    monkeypatch.setattr(loop, "_train_epoch", failing_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(optimizer=optimizer)
+    resumed, progress = train(optimizer=optimizer)
+    assert (epochs, len(progress.history)) == ([0, 1, 2, 2], 3)
+    assert_same_weights(undisturbed, resumed)
+
+
+def test_keeps_the_best_epoch_and_stops_when_patience_ends(train):
+    accuracies, seen = iter([50, 80, 70, 60, 99]), []
+
+    def validate(network):
+        seen.append(network.pathways["temporal"].classifier.weight.clone())
+        return {"val_top1": next(accuracies), "val_loss": 1}
+
+    network, progress = train(epochs=9, keep="best", patience=2, validate=validate)
+    assert (len(progress.history), progress.kept_epoch) == (4, 2)
+    assert torch.equal(network.pathways["temporal"].classifier.weight, seen[1])
+
+
+def test_divergence_is_an_error(train):
+    with pytest.raises(InputError, match=r"diverged.*train\.lr"):
+        train(lr=1e30)
+
+
+def test_schedule_is_torchs_cosine_after_a_linear_warm_up():
+    training = settings.Training(epochs=200, lr=0.01, warmup=5 / 200)
+    assert learning_rate(training, 2 / 200) == pytest.approx(0.004)
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.01)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 195)
+    for epoch in range(5, 200):
+        assert math.isclose(learning_rate(training, epoch / 200), cosine.get_last_lr()[0])
+        optimizer.step()
+        cosine.step()

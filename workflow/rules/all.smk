@@ -1,0 +1,3 @@
+include: "common.smk"
+include: "data.smk"
+include: "models.smk"

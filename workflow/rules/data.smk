@@ -1,0 +1,79 @@
+MANIFEST = "data/manifest/{dataset}/manifest.json"
+FRAMES = "data/frames/{dataset}/{settings}/{shard}.stamp"
+TILES = "data/tiles/{dataset}/{settings}/{shard}.stamp"
+INDEX = "data/index/{dataset}.csv"
+
+
+checkpoint fetch:
+    output:
+        ".work/fetched/{dataset}",
+    log:
+        "logs/fetch/{dataset}.log",
+    localrule: True
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule manifest:
+    input:
+        planned(MANIFEST),
+    output:
+        update(MANIFEST),
+    log:
+        "logs/manifest/{dataset}.log",
+    localrule: True
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule frames:
+    input:
+        planned(FRAMES),
+    output:
+        update(FRAMES),
+    log:
+        "logs/frames/{dataset}/{settings}/{shard}.log",
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule tiles:
+    input:
+        planned(TILES),
+    output:
+        update(TILES),
+    log:
+        "logs/tiles/{dataset}/{settings}/{shard}.log",
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule index:
+    input:
+        planned(INDEX),
+    output:
+        update(INDEX),
+    log:
+        "logs/index/{dataset}.log",
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+# What dvc.yaml's data stages ask for.
+for listed in session.catalog.params.datasets if session else ():
+
+    rule:
+        name:
+            f"data_{listed}"
+        input:
+            from_plan(lambda wildcards, dataset=listed: session.data_targets(dataset)),

@@ -1,0 +1,45 @@
+MODEL = "models/{experiment}/split{split}/model.json"
+SCORES = "models/{experiment}/split{split}/scores.stamp"
+REPORT = "reports/{experiment}.json"
+
+
+rule train:
+    input:
+        planned(MODEL),
+    output:
+        update(MODEL),
+    log:
+        "logs/train/{experiment}/split{split}.log",
+    threads: HOST_CPUS
+    resources:
+        host_cpus=HOST_CPUS,
+    shell:
+        RUN_JOB
+
+
+rule score:
+    input:
+        planned(SCORES),
+    output:
+        update(SCORES),
+    log:
+        "logs/score/{experiment}/split{split}.log",
+    threads: HOST_CPUS
+    resources:
+        host_cpus=HOST_CPUS,
+    shell:
+        RUN_JOB
+
+
+rule report:
+    input:
+        planned(REPORT),
+    output:
+        update(REPORT),
+    log:
+        "logs/report/{experiment}.log",
+    localrule: True
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
