@@ -18,6 +18,7 @@ _LEVELS = 5
 _LEVEL_SCALE = 0.8
 _MIN_LEVEL_SIZE = 16
 _WARPS_PER_LEVEL = 5
+_SETTLED_WITHIN = 10  # a warp that needs no more iterations than this is its level's last
 _MEDIANS_PER_WARP = 5
 _ITERATIONS_PER_MEDIAN = 26
 _TOLERANCE = 0.0127  # the RMS change of an iteration, in pixels, that ends a warp
@@ -56,7 +57,7 @@ def _refine(
         component[:] = cv2.resize(coarse, (width, height))
     for _ in range(_WARPS_PER_LEVEL):
         kernels.linearise(state, first, texture)
-        if _converge(state, width) == _MIN_BATCH:
+        if _converge(state, width) <= _SETTLED_WITHIN:
             break  # the flow hardly moved, so another warp would pose the same problem
     return components
 
