@@ -4,6 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from actionmill.params import Catalog
+from actionmill.project import template
+from actionmill.settings import Model
+
 
 @dataclass(frozen=True)
 class Row:
@@ -28,3 +32,7 @@ def race(*contenders: Callable[[], object], rounds: int = 3) -> list[float]:
     """Each contender's best time. They take turns, so a noisy moment does not favour one."""
     times = [[seconds(contender) for contender in contenders] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
+
+
+def shipped_model(name: str) -> Model:
+    return Catalog(template() / "params.yaml").model(name)

@@ -32,7 +32,7 @@ def test_planning_and_the_data_stages_import_no_torch(project):
     script = (
         f"import sys, actionmill.cli, {stages}\n"
         "from actionmill.planning.session import Session\n"
-        "Session(set, 1).needs('reports/my_set_mini.json', dataset=None, experiment='my_set_mini')\n"
+        "Session(set, 1).data_targets('my_set')\n"
         "print('torch' in sys.modules)"
     )
     assert project.run(sys.executable, "-c", script) == "False\n"
@@ -42,7 +42,7 @@ def test_wheel_holds_the_project_files(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=template(), env=ENVIRONMENT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    script = "from actionmill import project; print(project.rules_file()); project.init(project.Path('p'))"
+    script = "from actionmill.project import *; print(rules_file()); init(Path('p'))"
     rules = Project(tmp_path / "site").run(sys.executable, "-c", script).strip()
     assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
     assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names

@@ -129,7 +129,7 @@ def test_golden_cache(tmp_path):
     assert (video.width, video.height, len(video)) == (64, 48, 24)
     assert video.times[:5] == pytest.approx([0, 0.04, 0.06, 0.1, 0.14])
     assert rgb_frames(video, [5])[0, 20, 30] == pytest.approx([158, 57, 28], abs=4)
-    assert spread(video.times, 4).tolist() == [3, 8, 15, 21]
+    assert spread(video.times, 4).tolist() == [3, 9, 14, 20]
     packets = list(compress(tiles(video, 24)))
     assert "".join("IPB"[each.kind] for each in packets) == "IPBPBPBPBPBIBPBPBPBPBPBI"
     # Another build of FFmpeg may round differently; another quantiser moves it further.

@@ -187,7 +187,7 @@ def test_unreadable_videos_are_listed_and_too_many_stop_the_run(project):
 def test_mistakes_stop_the_run_before_any_job(project, arguments, message):
     output = project.run("snakemake", *arguments, fails=True)
     assert message in output
-    assert len(output.splitlines()) < 8
+    assert output.splitlines()[-1].startswith("Error: ")
 
 
 def test_official_lists_give_the_mean_over_splits_of_a_partial_dataset(project):

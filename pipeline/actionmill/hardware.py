@@ -55,8 +55,7 @@ def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
     threads = max(1, cores - workers)
     torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
-    if kind == "cpu":
-        _keep_freed_memory()
+    _keep_freed_memory()
     bf16 = _has_fast_bf16(kind) if precision == "auto" else precision == "bf16"
     return Hardware(torch.device(kind), bf16, threads, workers)
 
@@ -69,7 +68,7 @@ def _has_fast_bf16(kind: str) -> bool:
 
 
 def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel, which zeroes it again for the next step."""
+    """glibc returns each large array to the kernel, which zeroes it again for the next step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         libc = ctypes.CDLL(None)

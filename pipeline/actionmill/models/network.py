@@ -24,8 +24,8 @@ class Pathway(nn.Module):
         self.classifier = nn.Linear(width, classes)
 
     def forward(self, x: Tensor) -> Output:
-        feature_map = self.body(x)
-        features = feature_map.mean(tuple(range(2, feature_map.dim())))
+        # Pooled with the channels last, so that the gradient comes back in that faster layout.
+        features = self.body(x).movedim(1, -1).flatten(1, -2).mean(1)
         return Output(features, self.classifier(self.dropout(features)))
 
 

@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torch.utils.checkpoint import checkpoint
 
@@ -24,40 +23,12 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def place(network: Network, device: torch.device) -> Network:
-    """Moves a network to the device, in the layout and with the kernels that are fastest there."""
+    """Moves a network to the device, with the channels last in memory."""
     network.to(device)
     for parameter in network.parameters():
         if parameter.dim() in _CHANNELS_LAST:
             parameter.data = parameter.data.to(memory_format=_CHANNELS_LAST[parameter.dim()])
-    if device.type == "cpu":
-        for module in network.modules():
-            if type(module) is nn.Conv3d and module.padding_mode == "zeros":
-                module.__class__ = PlanarConv3d
     return network
-
-
-class PlanarConv3d(nn.Conv3d):
-    """Runs as a 2D convolution where the kernel is flat in time or in space.
-
-    With channels last the reshapes copy nothing, and the CPU's 2D kernels are several times faster.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        if isinstance(self.padding, str):
-            return super().forward(x)
-        in_time, *in_space = zip(self.kernel_size, self.stride, self.padding, strict=True)
-        if in_time[0] == 1 and in_time[2] == 0:
-            frames = x[:, :, :: self.stride[0]].transpose(1, 2).flatten(0, 1)
-            y = self._planar(frames, self.weight[:, :, 0], slice(1, 3))
-            return y.unflatten(0, (len(x), -1)).transpose(1, 2)
-        if in_space == [(1, 1, 0)] * 2:
-            y = self._planar(x.flatten(3), self.weight.flatten(3), slice(0, 2))
-            return y.unflatten(3, x.shape[3:])
-        return super().forward(x)
-
-    def _planar(self, x: Tensor, weight: Tensor, axes: slice) -> Tensor:
-        geometry: tuple[Any, Any, Any] = self.stride[axes], self.padding[axes], self.dilation[axes]
-        return functional.conv2d(x, weight, self.bias, *geometry, self.groups)
 
 
 def for_inference(network: Network) -> Network:

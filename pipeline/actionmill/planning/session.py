@@ -1,10 +1,11 @@
 """Turns the plan's verdicts into the inputs of Snakemake's jobs, in the main process only.
 
 Snakemake judges by file times, which checkouts and pulls scramble. So a current result is shown
-only `ancient` inputs, and any other one gets a ticket that is newer than itself.
+only `ancient` inputs, and any other one also gets an input that is newer than itself.
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -35,12 +36,16 @@ class Session:
         self._datasets: dict[str, DatasetPlan] = {}
         self._experiments: dict[str, ExperimentPlan] = {}
         self._tasks: dict[Path, Task] = {}
-        self._tickets: dict[Task, Path] = {}
+        self._scheduled: set[Task] = set()
         self._estimated: set[str] = set()
         self._check_lists()
         Path(".work").mkdir(exist_ok=True)
         self._ticket_folder = tempfile.TemporaryDirectory(prefix="jobs-", dir=".work")
         os.environ[tickets.FOLDER_VARIABLE] = os.path.relpath(self._ticket_folder.name)
+        # Files come and go here and not later, because Snakemake lists each folder only once.
+        self._now = Path(os.environ[tickets.FOLDER_VARIABLE], "now")
+        self._now.touch()
+        shutil.rmtree(".work/fetched", ignore_errors=True)
 
     def needs(self, target: str, *, dataset: str | None, experiment: str | None) -> Needs:
         """The inputs of the job that builds `target`, which belongs to a dataset or experiment."""
@@ -54,7 +59,7 @@ class Session:
         if experiment:
             self._announce(self._experiment(experiment))
         self._schedule(task, data)
-        return Needs([*(str(each.target) for each in task.inputs), str(self._tickets[task])], [])
+        return Needs([*(str(each.target) for each in task.inputs), str(self._now)], [])
 
     def data_targets(self, dataset: str) -> list[str]:
         """The index and the shards that the listed experiments on a dataset read."""
@@ -68,13 +73,13 @@ class Session:
 
     def withdraw_stale_reports(self) -> None:
         """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
-        for task in self._tickets:
+        for task in self._scheduled:
             if task.stage == "report":
                 for file in task.files:
                     file.unlink(missing_ok=True)
 
     def prepare_to_fetch(self, dataset: str) -> None:
-        """Forgets a dataset's plan, and that its videos were ever fetched."""
+        """Forgets a dataset's plan, which its videos will change."""
         if not layout_of(dataset).can_fetch:
             raise InputError(
                 f"There are no videos in {RAW / dataset}. Put {layout_of(dataset).contents} "
@@ -82,7 +87,6 @@ class Session:
             )
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
-        Path(".work/fetched", dataset).unlink(missing_ok=True)
 
     def _check_lists(self) -> None:
         params = self.catalog.params
@@ -122,14 +126,16 @@ class Session:
 
     def _schedule(self, task: Task, data: DatasetPlan) -> None:
         """Issues tickets for a task and for all before it that are not current."""
-        if task.is_current or task in self._tickets:
+        if task.is_current or task in self._scheduled:
             return
         if task.stage == "frames" and not data.has_videos:
             raise VideosNeeded(data.name)
         for each in task.inputs:
             self._schedule(each, data)
-        ticket = self._tickets[task] = tickets.issue(task.target, task.job)
-        if os.path.lexists(task.target) and task.target.lstat().st_mtime >= ticket.stat().st_mtime:
+        self._scheduled.add(task)
+        tickets.issue(task.target, task.job)
+        now = self._now.stat().st_mtime
+        if os.path.lexists(task.target) and task.target.lstat().st_mtime >= now:
             os.utime(task.target, (1, 1), follow_symlinks=False)  # dated in the future
 
     def _announce(self, experiment: ExperimentPlan) -> None:

@@ -14,10 +14,8 @@ def _path(target: Path) -> Path:
     return Path(os.environ[FOLDER_VARIABLE], f"{digest(str(target))[:16]}.job")
 
 
-def issue(target: Path, job: Job) -> Path:
-    path = _path(target)
-    path.write_bytes(pickle.dumps(job))
-    return path
+def issue(target: Path, job: Job) -> None:
+    _path(target).write_bytes(pickle.dumps(job))
 
 
 def redeem(target: Path) -> Job | None:

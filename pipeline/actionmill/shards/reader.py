@@ -24,7 +24,8 @@ class Shard:
                 f"{path} is missing or damaged. Run snakemake to rebuild it."
             ) from None
         check_format(path, file.attrs.get("format"), FORMAT)
-        self._data, self._packets = file["data"], file["packets"]
+        self._data = file["data"]
+        self._columns = {name: file[name] for name in ("seconds", "sizes", "kinds")}
         self._clips = {row[0]: row[1:] for row in file["clips"][:].tolist()}
 
     def rejection(self, name: str) -> str:
@@ -38,8 +39,8 @@ class Shard:
         return PackedVideo(
             width,
             height,
-            self._packets[first : first + count],
-            lambda start, stop: self._data[first_byte + start : first_byte + stop].data,
+            **{name: column[first : first + count] for name, column in self._columns.items()},
+            read=lambda start, stop: self._data[first_byte + start : first_byte + stop].data,
         )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from actionmill.files import replacing
 from actionmill.shards.layout import FORMAT, clip_id
 from actionmill.video.decode import UnreadableVideo
-from actionmill.video.packets import PACKET_RECORD, Packet
+from actionmill.video.packets import Packet
 
 _CLIP_RECORD = np.dtype(
     [
@@ -25,6 +25,7 @@ _CLIP_RECORD = np.dtype(
         ("rejected", "S120"),
     ]
 )
+_COLUMNS = {"seconds": "<f8", "sizes": "<u4", "kinds": "u1"}
 _PACKETS_PER_WRITE = 256
 
 
@@ -37,20 +38,22 @@ def write_shard(path: Path, clips: Iterable[tuple[str, Iterator[Packet]]]) -> di
     ):
         file.attrs["format"] = FORMAT
         data = _growing(file, "data", np.uint8, chunk=2**17)
-        records = _growing(file, "packets", PACKET_RECORD, chunk=2**10)
+        columns = [_growing(file, name, dtype, chunk=2**11) for name, dtype in _COLUMNS.items()]
         for name, packets in clips:
-            first_packet, first_byte, size = len(records), len(data), (0, 0)
+            first_packet, first_byte, size = len(columns[0]), len(data), (0, 0)
             try:
                 while batch := list(islice(packets, _PACKETS_PER_WRITE)):
                     size = batch[0].width, batch[0].height
                     described = [(each.seconds, len(each.data), each.kind) for each in batch]
-                    _append(records, np.array(described, PACKET_RECORD))
+                    for column, values in zip(columns, zip(*described, strict=True), strict=True):
+                        _append(column, np.array(values, column.dtype))
                     _append(data, np.frombuffer(b"".join(each.data for each in batch), np.uint8))
             except UnreadableVideo as error:
                 rejected[name] = error.reason
-                records.resize((first_packet,))
+                for column in columns:
+                    column.resize((first_packet,))
                 data.resize((first_byte,))
-            count, reason = len(records) - first_packet, rejected.get(name, "").encode()
+            count, reason = len(columns[0]) - first_packet, rejected.get(name, "").encode()
             rows.append((clip_id(name), *size, first_packet, count, first_byte, reason))
         file.create_dataset("clips", data=np.array(rows, _CLIP_RECORD), track_times=False)
     return rejected

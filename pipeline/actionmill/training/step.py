@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -23,8 +22,9 @@ from actionmill.settings import Runtime, Training
 
 log = logging.getLogger(__name__)
 
-# Work above which compiling repays its minutes, in billions of multiply-adds.
-_COMPILE_FROM_GMACS = {"cpu": 5e4, "cuda": 5e6}
+# Work above which compiling repays its minutes, in billions of multiply-adds. On a CPU the
+# compiled step is the slower one (docs/performance.md).
+_COMPILE_FROM_GMACS = {"cuda": 5e6}
 # Peak memory over that of the activations kept: gradients in flight, and fragmentation.
 _PEAK_OVER_KEPT = 1.6
 
@@ -58,14 +58,14 @@ class Stepper:
         device = self._hardware.device.type
         compiles = runtime.compile
         if compiles == "auto":
-            is_long = samples * self.footprint.gmacs > _COMPILE_FROM_GMACS.get(device, math.inf)
-            compiles = is_long and shutil.which("g++") is not None
+            compiles = samples * self.footprint.gmacs > _COMPILE_FROM_GMACS.get(device, math.inf)
         recomputes = runtime.recompute
         if recomputes == "auto":
             needed = _PEAK_OVER_KEPT * batch_size * self.footprint.kept_bytes
             recomputes = needed > self._hardware.free_memory()
         if compiles:
             log.info("compiling the network, which takes a few minutes")
+            torch._dynamo.config.suppress_errors = runtime.compile == "auto"  # goes on uncompiled
             torch._dynamo.config.recompile_limit = 8 * len(self._blocks)
             self._forwards = [torch.compile(each, dynamic=False) for each in self._forwards]
         if recomputes:

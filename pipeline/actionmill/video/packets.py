@@ -16,15 +16,12 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from actionmill.video.decode import TimedFrame
-from actionmill.video.sampling import Indices
+from actionmill.video.sampling import Indices, Times
 
 _CODEC = "mpeg2video"
 _QUANTISER = 3
 _KEY_INTERVAL = 12
 _TICK = Fraction(1, 25)  # the codec insists on a rate; real times are kept beside the packets
-
-
-PACKET_RECORD = np.dtype([("seconds", "<f8"), ("size", "<u4"), ("kind", "u1")])
 
 
 class Kind(IntEnum):
@@ -73,13 +70,21 @@ class PackedVideo:
     """Random access to compressed frames, wherever their bytes lie."""
 
     def __init__(
-        self, width: int, height: int, records: NDArray[np.void], read: Callable[[int, int], bytes]
+        self,
+        width: int,
+        height: int,
+        *,
+        seconds: Times,
+        sizes: NDArray[np.uint32],
+        kinds: NDArray[np.uint8],
+        read: Callable[[int, int], bytes],
     ) -> None:
+        """The arrays describe the packets in decoding order; `read` gives a range of bytes."""
         self.width, self.height = width, height
-        self._read, self._kinds = read, records["kind"]
-        self._offsets = np.concatenate([[0], np.cumsum(records["size"], dtype=np.int64)])
-        self._packet_of_frame = np.argsort(records["seconds"])
-        self.times: NDArray[np.float64] = records["seconds"][self._packet_of_frame]
+        self._read, self._kinds = read, kinds
+        self._offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        self._packet_of_frame = np.argsort(seconds)
+        self.times = seconds[self._packet_of_frame]
 
     def __len__(self) -> int:
         return len(self.times)
