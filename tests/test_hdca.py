@@ -60,6 +60,13 @@ def test_losses_follow_the_equations(labels, tau, seed):
     assert_same_value_and_gradients(ours, equation_11(g, h, labels, tau), (g, h))
 
 
+def small_network():
+    network = hdca.build(SMALL, 3).double()
+    for weights in network.parameters():  # as built, residual branches are silent
+        weights.data += 0.1 * torch.randn_like(weights)
+    return network
+
+
 def small_batch():
     torch.manual_seed(0)
     inputs = {"super_image": torch.randn(4, 3, 48, 48), "clip": torch.randn(4, 3, 7, 24, 20)}
@@ -68,7 +75,7 @@ def small_batch():
 
 def test_each_pathway_gets_the_gradient_of_its_own_equation():
     inputs, labels = small_batch()
-    network = hdca.build(SMALL, 3).double()
+    network = small_network()
     outputs = network(inputs)
     g, h = (outputs[name].logits.float().softmax(1) for name in ("spatial", "temporal"))
     shared = 0.4 * equation_7(g, h, 0.5) + 0.6 * equation_11(g, h, labels.tolist(), 0.5)
@@ -146,7 +153,7 @@ def test_estimated_cost_is_near_the_counted_one(name):
 
 def test_tuned_network_computes_what_the_plain_one_does():
     inputs, labels = small_batch()
-    plain = hdca.build(SMALL, 3).double()
+    plain = small_network()
     tuned = tuning.place(copy.deepcopy(plain), torch.device("cpu"))
     for network in (plain, tuned):
         sum(network.losses(network(inputs), labels).values()).backward()

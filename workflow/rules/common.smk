@@ -85,5 +85,9 @@ def planned(output):
     return inputs
 
 
+def reports_of(experiments):
+    return [f"reports/{name}.json" for name in experiments]
+
+
 def listed_reports(wildcards):
-    return [f"reports/{name}.json" for name in session.catalog.params.listed]
+    return reports_of(session.catalog.params.listed)

@@ -62,6 +62,7 @@ class Bottleneck(nn.Module):
         super().__init__()
         channels = _EXPANSION * width
         self.residual = nn.Sequential(*narrow, *conv_norm(width, channels, point))
+        nn.init.zeros_(self.residual[-1].get_parameter("weight"))  # a block starts as its shortcut
         reshapes = stride > 1 or channels_in != channels
         self.shortcut = nn.Sequential(
             *(conv_norm(channels_in, channels, point, stride) if reshapes else [])

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint bench ffmpeg
+
+demo: .venv/installed
+	$(BIN)/snakemake --quiet rules host -- demo
+
+test: .venv/installed-dev ffmpeg
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/installed-bench ffmpeg
+	$(BIN)/python -m benchmarks "$$ACTIONMILL_TEST_DATA" $(PARTS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "actionmill needs Python 3.11 or later: make PYTHON=python3.12 ..."; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@ .venv/installed
+
+ffmpeg:
+	@command -v ffmpeg >/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo -n); \
+		if command -v brew >/dev/null; then brew install ffmpeg; \
+		else $$sudo apt-get update -qq && $$sudo apt-get install -qq -y ffmpeg; fi; \
+	} || { \
+		echo "This needs the ffmpeg program, which could not be installed from here. Install it"; \
+		echo "with 'sudo apt-get install ffmpeg', 'brew install ffmpeg' or 'conda install ffmpeg'."; \
+		exit 1; \
+	}
