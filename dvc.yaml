@@ -30,7 +30,7 @@ stages:
     do:
       cmd:
         - ${snakemake} 'data_${item}'
-        - mkdir -p 'data/frames/${item}' 'data/tiles/${item}'
+        - mkdir -p 'data/frames/${item}' 'data/tiles/${item}' 'data/flow/${item}'
       always_changed: true
       outs:
         - data/manifest/${item}: {persist: true}
@@ -38,6 +38,7 @@ stages:
         - data/index/${item}: {persist: true}
         - data/frames/${item}: {persist: true}
         - data/tiles/${item}: {persist: true}
+        - data/flow/${item}: {persist: true}
 
   main:
     foreach: ${experiments.main}

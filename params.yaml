@@ -1,9 +1,9 @@
 # What `dvc repro` builds and versions. `actionmill record <dataset>_<model>` adds to both lists.
 # Snakemake needs no entry here: `snakemake reports/<dataset>_<model>.json` builds any pair.
 experiments:
-  demo: [demo_hdca-tiny]            # `dvc repro demo` runs these alone
+  demo: [demo_hdca-tiny, demo_twostream-tiny]   # `dvc repro demo` runs these alone
   main: [hmdb51_hdca, ucf101_hdca]
-datasets: [demo, hmdb51, ucf101]    # those of the experiments, for their index and shards
+datasets: [demo, hmdb51, ucf101]                # those of the experiments, for their index and shards
 
 frames:                   # caps on the cache; smaller and slower videos stay as they are
   short_side: 256
@@ -26,18 +26,41 @@ models:
     options: {alpha: 0.4, beta: 0.6}    # weights of the two contrastive losses
     test: {clips: 10, crops: 3}
 
-  hdca-small:             # scaled down, for a few hundred videos on a CPU
+  dualstream:             # the paper's method; also dualstream-late, -gated, -rgb and more
+    splits:
+    inputs: {flow: {method: farneback}}
+    train: {epochs: 10, lr: 1e-4, batch_size: 16, seed: 0}
+
+  twostream:              # start here with your own videos
+    splits:
+    options:              # any timm models; `weights: FILE` beside a name spares the download
+      rgb: {name: vit_small_patch14_dinov2.lvd142m}
+      flow: {name: resnet18.a1_in1k}
+    train: {epochs: 20, lr: 1e-3, batch_size: 16, seed: 0, flip: true}
+
+  hdca-small:             # scaled down, to train in minutes on a CPU
     base: hdca
-    inputs:
-      super_image: {frames: 4, size: 96}
-      clip: {frames: 16, size: 80, crop: random}
-    options: {spatial_width: 8, temporal_width: 8, blocks: [1, 1, 1, 1], dropout: 0.2}
-    train: {epochs: 80, lr: 0.003, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
+    inputs:               # given colours, a network trained on few sources learns their backgrounds
+      super_image: {frames: 4, size: 32}
+      clip: {frames: 12, size: 56, seconds: 1.6, crop: random, zoom: [1, 1.3], differences: true}
+    options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1, 1], dropout: 0.2}
+    train: {epochs: 40, lr: 0.005, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
+    fusion: fitted
 
   hdca-tiny:              # for the demo
-    base: hdca-small
+    base: hdca
     inputs:
-      super_image: {size: 48}
-      clip: {frames: 8, size: 48, seconds: 0.8}
-    options: {blocks: [1, 1]}
-    train: {epochs: 30, lr: 0.01}
+      super_image: {frames: 4, size: 32}
+      clip: {frames: 8, size: 48, seconds: 0.8, crop: random}
+    options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1], dropout: 0.2}
+    train: {epochs: 25, lr: 0.01, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
+
+  twostream-tiny:         # for the demo; downloads nothing
+    base: twostream
+    inputs:
+      stills: {frames: 1, size: 48}
+      flow: {frames: 3, size: 48, short_side: 56, segments: 1}
+    options:
+      rgb: {name: test_resnet, pretrained: false}
+      flow: {name: test_resnet, pretrained: false}
+    train: {epochs: 15, lr: 0.01}

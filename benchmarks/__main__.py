@@ -10,7 +10,7 @@ import joblib
 
 from benchmarks.measure import Row
 
-PARTS = ["frames", "tvl1", "networks", "idle"]
+PARTS = ["frames", "tvl1", "flow", "networks", "idle"]
 
 
 def line(row: Row) -> str:

@@ -89,7 +89,7 @@ class Caches:
             shard=self.tiles.path(0),
             frames=self.frames.path(0),
             names=names,
-            count=inputs.super_image.frames,
+            cache=inputs.super_image.frames,
         )
         return Source(feeds_for(inputs), {"super_image": self.tiles, "clip": self.frames})
 

@@ -14,7 +14,7 @@ from torch.utils.data import default_collate
 
 from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import claim
-from actionmill.loading.datasets import TrainingSamples, VideoViews
+from actionmill.loading.datasets import TrainingSamples
 from actionmill.models.saved import build_network
 from actionmill.settings import Runtime
 from actionmill.training.step import Stepper
@@ -25,7 +25,6 @@ CLASSES = 101
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
 BATCH = 32 if ON_GPU else 4
-PAPERS_RUN = 200 * 9537  # samples in one UCF101 split
 
 Work = Callable[[], object]
 
@@ -70,9 +69,15 @@ def _work() -> None:
         torch.cuda.synchronize()
 
 
+def _samples(source, clips) -> TrainingSamples:
+    """Those of a run as long as the paper's on UCF101, which decides on compiling."""
+    training = shipped_model("hdca").train.model_copy(update={"batch_size": BATCH})
+    return TrainingSamples(source, clips * (9537 // len(clips)), ["class"], training)
+
+
 def _batch(source, clips):
-    samples = TrainingSamples(source, clips, ["class"], shipped_model("hdca").train)
-    planes, _ = default_collate([samples[0, place, place % len(clips)] for place in range(BATCH)])
+    samples = _samples(source, clips)
+    planes, _ = default_collate([samples[0, place, place] for place in range(BATCH)])
     return planes, torch.arange(BATCH)
 
 
@@ -95,8 +100,8 @@ def eager_step(source, clips) -> Work:
 
 def tuned_step(source, clips) -> Work:
     model, hardware = shipped_model("hdca"), claim(Runtime(), "auto", joblib.cpu_count())
-    step = Stepper(build_network(model, CLASSES), source.feeds, model.train, hardware)
-    step.tune(Runtime(), BATCH, PAPERS_RUN)
+    step = Stepper(build_network(model, CLASSES), _samples(source, clips), hardware)
+    step.tune(Runtime())
     return partial(step, _batch(source, clips), 0.5)
 
 
@@ -113,6 +118,5 @@ def eager_test(source, clips) -> Work:
 def tuned_test(source, clips) -> Work:
     """Unlike its peer's, this time includes decoding."""
     model, hardware = shipped_model("hdca"), claim(Runtime(), "auto", joblib.cpu_count())
-    scorer = Scorer(build_network(model, CLASSES), source.feeds, model.test, hardware)
-    videos = VideoViews(source, clips, model.test)
-    return lambda: scorer(videos[0])
+    scorer = Scorer(build_network(model, CLASSES).pathways, source, model.test, hardware)
+    return lambda: scorer.scores(clips[:1], ["class"])

@@ -4,7 +4,7 @@ import av
 import ffmpeg
 import numpy as np
 
-from actionmill.settings import FrameSettings
+from actionmill.settings import FrameSettings, Testing
 from actionmill.shards.reader import Shard
 from actionmill.shards.writer import write_shard
 from actionmill.video.decode import frames_to_cache
@@ -85,3 +85,9 @@ def rgb_frames(video, indices=None):
 
 def mean_error(first, second):
     return np.abs(first.astype(np.int16) - second).mean()
+
+
+def all_views(feed, video, **test):
+    test = Testing(**test, enlarge=1)
+    views = feed.views(video, test)
+    return feed.view_batch(*views, test.crops).unflatten(0, (-1, test.crops))

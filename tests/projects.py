@@ -42,7 +42,7 @@ class Options(NetworkOptions):
     width: int = 8
 
 
-def build(options, classes):
+def build(options, inputs, classes):
     body = nn.Sequential(nn.Conv3d(3, options.width, 1), nn.Tanh())  # colour alone
     return Network(rgb=Pathway(reads="clip", body=body, width=options.width, classes=classes))
 """
@@ -107,9 +107,9 @@ class Project:
     def snakemake(self, *arguments):
         return self.work_of("snakemake", "--cores", "32", *(arguments or REPORTS))
 
-    def pending(self):
+    def pending(self, *targets):
         """The jobs of a dry run, by rule."""
-        output = self.run("snakemake", "--dry-run", *REPORTS)
+        output = self.run("snakemake", "--dry-run", *(targets or REPORTS))
         return Counter(re.findall(r"^(?:local)?(?:rule|checkpoint) (\w+):", output, re.MULTILINE))
 
     def set(self, key, value):

@@ -61,7 +61,7 @@ def test_losses_follow_the_equations(labels, tau, seed):
 
 
 def small_network():
-    network = hdca.build(SMALL, 3).double()
+    network = hdca.HDCA(SMALL, 3).double()
     for weights in network.parameters():  # as built, residual branches are silent
         weights.data += 0.1 * torch.randn_like(weights)
     return network
@@ -89,7 +89,7 @@ def test_each_pathway_gets_the_gradient_of_its_own_equation():
 
 def test_projection_heads_are_trained():
     inputs, labels = small_batch()
-    network = hdca.build(SMALL.model_copy(update={"projection": 8}), 3)
+    network = hdca.HDCA(SMALL.model_copy(update={"projection": 8}), 3)
     outputs = network({name: x.float() for name, x in inputs.items()})
     network.losses(outputs, labels)["intra_group"].backward()
     assert all(head[0].weight.grad.any() for head in network.projections.values())
@@ -118,7 +118,7 @@ def test_projection_heads_are_trained():
     ],
 )
 def test_table_1(name, shape, stem, stages, parameters, gmacs):
-    body = hdca.build(hdca.Options(), 51).pathways[name].body.eval()
+    body = hdca.HDCA(hdca.Options(), 51).pathways[name].body.eval()
     x, shapes = torch.zeros(1, *shape), []
     with torch.no_grad(), FlopCounterMode(display=False) as flops:
         for layer in [*body[0], *body[1:]]:
@@ -147,7 +147,7 @@ def test_estimated_cost_is_near_the_counted_one(name):
         "clip": torch.zeros(1, 3, clip.frames, clip.size, clip.size),
     }
     with torch.no_grad(), FlopCounterMode(display=False) as flops:
-        hdca.build(options, 10).eval()(inputs)
+        hdca.HDCA(options, 10).eval()(inputs)
     assert options.gmacs(model.inputs) == pytest.approx(flops.get_total_flops() / 2e9, rel=0.2)
 
 

@@ -17,6 +17,7 @@ from actionmill.video import sampling
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress
 from media import (
+    all_views,
     cached,
     drifting_texture,
     encode,
@@ -34,13 +35,6 @@ def as_pixels(normalised):
 
 def clip_feed(**changes):
     return ClipFeed(settings.ClipInput(**{"frames": 4, "size": 16, "seconds": 0.4, **changes}))
-
-
-def all_views(feed, video, **test):
-    test = settings.Testing(**test, enlarge=1)
-    views = feed.views(video, test)
-    batches = torch.cat(list(feed.view_batches(views, test.crops, pixels=5000)))
-    return batches.unflatten(0, (-1, test.crops))[views.window_of_clip]
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -66,6 +60,15 @@ def test_short_videos_repeat_their_last_frame(count, shown, tmp_path):
     sample = clip_feed().sample(video, np.random.default_rng(0), flip=False)
     assert indices_of(as_pixels(normalised_rgb(sample))) == shown
     assert all_views(clip_feed(), video, clips=10, crops=3).shape == (10, 3, 3, 4, 16, 16)
+
+
+def test_differences_show_what_moves_and_not_the_background(tmp_path):
+    frames = np.repeat(drifting_texture(1, (32, 32)), 10, axis=0)
+    frames[5:, :16] = 255
+    video = cached(encode(tmp_path / "flash.mp4", frames, fps=10), tmp_path)
+    clip = all_views(clip_feed(differences=True), video, clips=1, crops=1)[0, 0]
+    assert (clip.abs().mean((0, 2, 3)) > 0.5).tolist() == [False, True, False, False]
+    assert clip[:, :, 10:].abs().max() < 0.3
 
 
 @given(st.lists(st.floats(0.02, 2), max_size=40), st.floats(0.1, 5), st.integers(0, 99))
@@ -135,7 +138,7 @@ def test_draws_differ_by_sample_and_epoch_but_not_by_worker(start_method, tmp_pa
 
     def lumas(**workers):
         batches = DataLoader(samples, batch_sampler=samples.batches(range(2)), **workers)
-        return torch.cat([planes["clip"].luma for planes, _ in batches])
+        return torch.cat([planes["clip"][0] for planes, _ in batches])
 
     alone = lumas()
     assert len(alone.unique(dim=0)) == 16

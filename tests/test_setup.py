@@ -10,13 +10,14 @@ from projects import ENVIRONMENT, Project
 def test_new_project_runs_the_demo(tmp_path):
     Project(tmp_path).run("actionmill", "init", "new")
     project = Project(tmp_path / "new")
-    assert Catalog(project.root / "params.yaml").params.listed == ("demo_hdca-tiny",)
+    listed = Catalog(project.root / "params.yaml").params.listed
+    assert listed == ("demo_hdca-tiny", "demo_twostream-tiny")
     assert project.work_of("dvc", "repro", "demo")["fetch"] == 1
-    report = project.report("demo_hdca-tiny")
-    assert report["top1"] >= 90
-    assert report["splits"][0]["pathways"]["temporal"] >= 90
+    assert min(project.report(name)["top1"] for name in listed) >= 90
+    weights = project.report("demo_twostream-tiny")["splits"][0]["stream_weights"]
+    assert weights["flow"] > weights["rgb"]  # no single frame gives the class away
     assert project.snakemake("all") == {}
-    assert "data/frames/demo" in (project.root / "dvc.lock").read_text()
+    assert "data/flow/demo" in (project.root / "dvc.lock").read_text()
 
 
 def test_init_overwrites_nothing(tmp_path):
@@ -27,7 +28,7 @@ def test_init_overwrites_nothing(tmp_path):
 
 def test_planning_and_the_data_stages_import_no_torch(project):
     stages = ", ".join(
-        f"actionmill.stages.{name}" for name in ("frames", "tiles", "index", "report")
+        f"actionmill.stages.{name}" for name in ("frames", "tiles", "flow", "index", "report")
     )
     script = (
         f"import sys, actionmill.cli, {stages}\n"

@@ -5,6 +5,8 @@ import time
 
 import joblib
 import pytest
+import timm
+from safetensors.torch import save_file
 
 from actionmill.files import read_csv
 from projects import REPORTS, coloured_video
@@ -211,3 +213,31 @@ def test_long_run_prints_its_cost_first(project):
     project.set("models.hdca.train.epochs", 100_000)
     output = project.run("snakemake", "--dry-run", "reports/my_set_hdca.json")
     assert re.search(r"Estimated cost of my_set_hdca: .* days on \d+ CPU cores", output)
+
+
+def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(project):
+    def save_weights():
+        save_file(timm.create_model("test_resnet").state_dict(), project.root / "w.safetensors")
+
+    save_weights()
+    backbone = {"name": "test_resnet", "weights": "w.safetensors"}
+    shared = {
+        "inputs": {
+            "stills": {"size": 32},
+            "flow": {"size": 32, "frames": 2, "method": "farneback"},
+        },
+        "options": {"rgb": backbone, "flow": dict(backbone)},
+        "train": {"epochs": 2},
+    }
+    project.set("models.twostream", shared)
+    project.set("models.dualstream", shared)
+    targets = ["reports/my_set_twostream.json", "reports/my_set_dualstream.json"]
+    assert project.snakemake(*targets) == {"flow": 8, "tiles": 4, **dict.fromkeys(RETRAIN, 2)}
+    two, dual = (project.report(f"my_set_{name}stream")["splits"][0] for name in ("two", "dual"))
+    assert (two["n_train"], two["n_val"], two["pathways"]["rgb"]) == (6, 2, 100)
+    assert sum(dual["stream_weights"].values()) == pytest.approx(1)
+
+    project.set("models.twostream.inputs.flow.method", "tvl1")
+    assert project.pending(*targets) == {"flow": 4, **RETRAIN}
+    save_weights()
+    assert project.pending(targets[1]) == RETRAIN

@@ -7,7 +7,7 @@ import torch
 from actionmill import settings
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
-from actionmill.evaluation.scorer import score_clips
+from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
@@ -55,9 +55,9 @@ def train(source, tmp_path):
         training = settings.Training(**defaults | changes)
         torch.manual_seed(0)
         options = hdca.Options(spatial_width=4, temporal_width=8, blocks=(1,), dropout=0.1)
-        step = Stepper(hdca.build(options, 2), source.feeds, training, hardware)
-        step.tune(runtime or settings.Runtime(), training.batch_size, samples=1)
         samples = TrainingSamples(source, CLIPS, CLASSES, training)
+        step = Stepper(hdca.HDCA(options, 2), samples, hardware)
+        step.tune(runtime or settings.Runtime())
         checkpoint = tmp_path / "checkpoint.pt"
         progress = loop.train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
         return step.network, progress
@@ -80,9 +80,7 @@ def test_learns_the_direction_of_motion(train, source, device, precision):
     hardware = claim(settings.Runtime(device=device), precision, cores=1)
     network, progress = train(hardware=hardware, epochs=40, optimizer="adamw")
     assert progress.history[-1]["loss"] < progress.history[0]["loss"] - 0.5
-    scores = score_clips(
-        network, source, CLIPS, CLASSES, test=settings.Testing(), hardware=hardware
-    )
+    scores = Scorer(network.pathways, source, settings.Testing(), hardware).scores(CLIPS, CLASSES)
     assert scores.pathways["temporal"].shape == (12, 10, 3, 2)
     assert scores.pathways["spatial"].shape == (12, 1, 3, 2)
     assert scores.of("temporal").argmax(1).tolist() == scores.labels.tolist()

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,8 +26,25 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the project goes.")]
     print(
         f"Made a project. Try it:\n  cd {shlex.quote(str(folder))}\n  dvc repro demo\n"
         "For your own videos, put one folder per class in data/raw/NAME/ and run:\n"
-        "  snakemake reports/NAME_hdca-small.json"
+        "  snakemake reports/NAME_twostream.json"
     )
+
+
+@app.command()
+def flow(
+    video: Annotated[Path, typer.Argument(help="Any video file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default <name>.flow.mp4, here.")
+    ] = None,
+    method: Annotated[Literal["tvl1", "farneback"], typer.Option(case_sensitive=False)] = "tvl1",
+) -> None:
+    """Write a video's optical flow in colour: hue is the direction, saturation the speed."""
+    from actionmill.video.flow_video import write_flow_video
+
+    output = output or Path(f"{video.stem}.flow.mp4")
+    with exiting_on_bad_input():
+        write_flow_video(video, output, method)
+    print(f"Wrote {output}")
 
 
 @app.command()

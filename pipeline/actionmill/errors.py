@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+_MOST_NAMES_LISTED = 20
+
 
 class InputError(Exception):
     """Bad input. The message names the file or setting and the remedy, and is shown as it is."""
@@ -17,7 +19,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
     if not nearest:
         return "There is none to choose from."
-    return f"Did you mean '{by_lower_case[nearest[0]]}'? Valid: {', '.join(names)}."
+    others = f" Valid: {', '.join(names)}." if len(names) <= _MOST_NAMES_LISTED else ""
+    return f"Did you mean '{by_lower_case[nearest[0]]}'?{others}"
 
 
 def check_format(path: object, found: object, supported: int) -> None:

@@ -1,6 +1,6 @@
 """Typed settings. docs/settings.md describes each one for users."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -52,21 +52,64 @@ class Runtime(Settings):
     workers: Literal["auto"] | NonNegativeInt = "auto"
 
 
+FlowMethod = Literal["tvl1", "farneback"]
+Zoom = Annotated[float, Field(ge=1)]
+
+
 class Input(Settings):
     frames: int = Field(ge=1, le=512)
     size: int = Field(default=224, ge=16, le=1024, multiple_of=2)
-
-
-class SuperImageInput(Input):
-    """Frames spread over the whole video, laid out as a square grid."""
+    crop: Literal["multi-scale", "center", "random", "whole"] = "multi-scale"
+    zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
 
 
 class ClipInput(Input):
     """Frames spread over a fixed span of real time."""
 
     seconds: PositiveFloat
-    zoom: tuple[Annotated[float, Field(ge=1)], Annotated[float, Field(ge=1)]] = (1.143, 1.429)
-    crop: Literal["center", "random"] = "center"
+    differences: bool = False  # each frame's change to the next, in place of its colours
+
+
+class StillsInput(Input):
+    """Frames spread over the whole video."""
+
+
+class SuperImageInput(StillsInput):
+    """Stills laid out as a square grid."""
+
+
+class FlowCache(NamedTuple):
+    """The settings that decide what a flow shard holds."""
+
+    method: FlowMethod
+    side: int
+    square: bool  # the picture is squeezed to side × side; else `side` caps its short side
+    fields: int
+    step: float | None
+    max_fields: int
+
+    def __str__(self) -> str:
+        size = f"{self.side}x{self.side}" if self.square else f"{self.side}px"
+        dense = f"-{self.step}s-{self.max_fields}" if self.step else ""
+        return f"{self.method}-{size}-{self.fields}{dense}"
+
+
+class FlowInput(Input):
+    """Stacks of `frames` flow fields: one stack across the video or, with `step`, dense ones."""
+
+    method: FlowMethod = "tvl1"
+    step: float | None = Field(default=None, ge=0.01)
+    max_fields: int = Field(default=256, ge=1, le=100_000)
+    short_side: int = Field(default=128, ge=16, le=1000, multiple_of=2)
+    segments: int = Field(default=1, ge=1, le=64)
+    remove_mean: bool = False
+
+    @property
+    def cache(self) -> FlowCache:
+        square = self.crop == "whole"
+        side = self.size if square else self.short_side
+        bound = max(self.max_fields, self.frames) if self.step else self.frames
+        return FlowCache(self.method, side, square, self.frames, self.step, bound)
 
 
 class Inputs(Settings):
@@ -74,6 +117,8 @@ class Inputs(Settings):
 
     super_image: SuperImageInput | None = None
     clip: ClipInput | None = None
+    stills: StillsInput | None = None
+    flow: FlowInput | None = None
 
     def declared(self) -> dict[str, Input]:
         return {name: settings for name, settings in self if settings is not None}
@@ -116,8 +161,19 @@ class Testing(Settings):
     enlarge: float = Field(default=1.143, ge=0.5, le=4)
 
 
+class BackboneOptions(Settings):
+    name: str  # of a timm model
+    pretrained: bool = True
+    weights: str | None = None  # a local file in place of the download
+
+
 class NetworkOptions(Settings):
     """The base of each network file's `Options`."""
+
+    def files(self) -> list[str]:
+        """Local files whose content decides the result."""
+        backbones = [value for _, value in self if isinstance(value, BackboneOptions)]
+        return [each.weights for each in backbones if each.weights and each.pretrained]
 
     def gmacs(self, inputs: Inputs) -> float | None:
         """Roughly the billions of multiply-adds in one sample, for the estimate of a run's cost."""
@@ -130,4 +186,13 @@ class Model(Settings):
     inputs: Inputs
     train: Training
     test: Testing = Testing()
+    fusion: Literal["average", "fitted"] = "average"
     splits: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether validation clips choose something, and so are not trained on."""
+        return self.train.keep == "best" or self.fusion == "fitted"
+
+    def for_training(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"network", "options", "inputs", "train"})

@@ -1,6 +1,7 @@
 MANIFEST = "data/manifest/{dataset}/manifest.json"
 FRAMES = "data/frames/{dataset}/{settings}/{shard}.stamp"
 TILES = "data/tiles/{dataset}/{settings}/{shard}.stamp"
+FLOW = "data/flow/{dataset}/{settings}/{shard}.stamp"
 INDEX = "data/index/{dataset}.csv"
 
 
@@ -50,6 +51,19 @@ rule tiles:
         update(TILES),
     log:
         "logs/tiles/{dataset}/{settings}/{shard}.log",
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule flow:
+    input:
+        planned(FLOW),
+    output:
+        update(FLOW),
+    log:
+        "logs/flow/{dataset}/{settings}/{shard}.log",
     resources:
         host_cpus=1,
     shell:

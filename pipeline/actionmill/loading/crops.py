@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from actionmill.settings import Input
 from actionmill.video.convert import even
 
 _SCALES = (1, 0.875, 0.75, 0.66)
@@ -18,6 +19,14 @@ class Box(NamedTuple):
     top: int
     width: int
     height: int
+
+
+def draw_crop(settings: Input, width: int, height: int, rng: np.random.Generator) -> Box:
+    if settings.crop == "whole":
+        return Box(0, 0, width, height)
+    if settings.crop == "multi-scale":
+        return multi_scale(width, height, rng)
+    return scale_jitter(width, height, settings.zoom, settings.crop == "center", rng)
 
 
 def multi_scale(width: int, height: int, rng: np.random.Generator) -> Box:

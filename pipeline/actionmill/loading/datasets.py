@@ -1,9 +1,10 @@
 """Torch datasets over the shards, and their loaders."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,16 +13,25 @@ from torch.utils.data import DataLoader, Dataset
 
 from actionmill.datasets.clips import Clip
 from actionmill.hardware import Hardware
-from actionmill.loading.inputs import Feed, Views
-from actionmill.loading.pixels import Planes
+from actionmill.loading.feed import Feed, Views
+from actionmill.loading.pixels import Packed
 from actionmill.settings import Testing, Training
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import shard_holding
 from actionmill.video.packets import PackedVideo
 
 Draw = tuple[int, int, int]  # epoch, place in the epoch, row of the clip
-Sample = tuple[dict[str, Planes], int]
-Batch = tuple[dict[str, Planes], Tensor]
+Sample = tuple[dict[str, Packed], int]
+Batch = tuple[dict[str, Packed], Tensor]
+
+
+class Reader(Protocol):
+    reads: tuple[str, ...]
+
+
+def class_numbers(clips: Sequence[Clip], classes: Sequence[str]) -> np.typing.NDArray[np.int64]:
+    numbers = {label: number for number, label in enumerate(classes)}
+    return np.array([numbers[clip.label] for clip in clips])
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,11 @@ class Source:
 
     feeds: Mapping[str, Feed]
     shards: Mapping[str, ShardSet]
+
+    def for_pathways(self, pathways: Mapping[str, Reader]) -> "Source":
+        """Only the inputs that these read."""
+        names = {name for pathway in pathways.values() for name in pathway.reads}
+        return Source({name: self.feeds[name] for name in sorted(names)}, self.shards)
 
     def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
         for name, feed in self.feeds.items():
@@ -43,16 +58,18 @@ class TrainingSamples(Dataset[Sample]):
         self, source: Source, clips: Sequence[Clip], classes: Sequence[str], training: Training
     ) -> None:
         self.source, self.clips, self.training = source, clips, training
-        numbers = {label: number for number, label in enumerate(classes)}
-        self.labels = np.array([numbers[clip.label] for clip in clips])
+        self.labels = class_numbers(clips, classes)
 
     def __getitem__(self, draw: Draw) -> Sample:
         epoch, place, row = draw
         rng = np.random.default_rng([self.training.seed, epoch, place, 1])
         flip = self.training.flip and rng.random() < 0.5
         opened = self.source.open(self.clips[row])
-        planes = {name: feed.sample(video, rng, flip=flip) for name, feed, video in opened}
-        return planes, int(self.labels[row])
+        # Each input draws the same numbers, so that inputs with one kind of crop share it.
+        inputs = {
+            name: feed.sample(video, copy.deepcopy(rng), flip=flip) for name, feed, video in opened
+        }
+        return inputs, int(self.labels[row])
 
     def __getitems__(self, draws: list[Draw]) -> list[Sample]:
         # Without workers the cores idle while a batch loads; a worker has one thread.

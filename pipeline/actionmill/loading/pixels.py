@@ -4,10 +4,8 @@ Frames are cropped and resized as YUV bytes, half the size of RGB, and become fl
 device, once per batch.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import av
 import cv2
 import numpy as np
 import torch
@@ -15,10 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from actionmill.loading.crops import Box
+from actionmill.video import flow_cache
+from actionmill.video.convert import plane_arrays
 from actionmill.video.packets import PackedVideo
 from actionmill.video.sampling import Indices
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, in RGB from 0 to 1
+FLOW_UNIT = 2 * flow_cache.BOUND * 0.226  # TSN's
 
 # BT.601 with luma from 16 to 235 and chroma from 16 to 240.
 _LUMA_GAIN = 1 / 219
@@ -28,40 +29,65 @@ _CHROMA_GAINS = np.array([[0, 1.402], [-0.344136, -0.714136], [1.772, 0]]) / 224
 cv2.setNumThreads(0)
 
 
-class Planes(NamedTuple):
-    luma: Tensor  # uint8 (..., H, W)
-    chroma: Tensor  # uint8 (..., 2, H/2, W/2)
+# What crosses to the device: tensors, mostly of bytes, whose first axis is time.
+Packed = Sequence[Tensor]
 
-    def to(self, device: torch.device) -> "Planes":
-        return Planes(*(plane.to(device, non_blocking=True) for plane in self))
+
+def on_device(packed: Packed, device: torch.device) -> Packed:
+    return [part.to(device, non_blocking=True) for part in packed]
 
 
 def cut(
     video: PackedVideo, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
-) -> Planes:
-    """The `box` of the frames at `indices`, resized to `size` (width, height)."""
+) -> Packed:
+    """The `box` of the frames at `indices`, resized to `size` (width, height).
+
+    Gives luma (T, H, W) and chroma (T, 2, H/2, W/2).
+    """
     width, height = size
     luma = np.empty((len(indices), height, width), np.uint8)
     chroma = np.empty((len(indices), 2, height // 2, width // 2), np.uint8)
+    half_box = Box(*(length // 2 for length in box))
     for row, picture in enumerate(video.pictures(indices)):
-        for source, target in zip(_cropped(picture, box), (luma[row], *chroma[row]), strict=True):
-            cv2.resize(source, target.shape[::-1], target)
-            if flip:
-                cv2.flip(target, 1, target)
-    return Planes(torch.from_numpy(luma), torch.from_numpy(chroma))
+        y, u, v = plane_arrays(picture)
+        _resize(y, box, luma[row], flip)
+        _resize(u, half_box, chroma[row, 0], flip)
+        _resize(v, half_box, chroma[row, 1], flip)
+    return torch.from_numpy(luma), torch.from_numpy(chroma)
 
 
-def _cropped(picture: av.VideoFrame, box: Box) -> Iterator[NDArray[np.uint8]]:
-    for plane, shrink in zip(picture.planes, (1, 2, 2), strict=True):
-        row = plane.line_size
-        shape = box.height // shrink, box.width // shrink
-        offset = (box.top * row + box.left) // shrink
-        yield np.ndarray(shape, np.uint8, plane, offset, (row, 1))  # type: ignore[arg-type]
+def cut_flow(
+    video: PackedVideo, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
+) -> Packed:
+    """As `cut`, for flow: codes (T, 2, H, W), and the pixels that one code stands for (T, 2).
+
+    Flow is a vector, so stretching or mirroring the picture does the same to its values.
+    """
+    fields, rows = np.unique(indices, return_inverse=True)
+    codes = np.empty((len(fields), 2, *size[::-1]), np.uint8)
+    for row, picture in enumerate(video.pictures(fields)):
+        for plane, target in zip(flow_cache.codes_of(picture), codes[row], strict=True):
+            _resize(plane, box, target, flip)
+    stretch = torch.tensor([size[0] / box.width * (-1 if flip else 1), size[1] / box.height])
+    return torch.from_numpy(codes[rows]), flow_cache.PIXELS_PER_CODE * stretch.repeat(len(rows), 1)
 
 
-def normalised_rgb(planes: Planes) -> Tensor:
+def _resize(plane: NDArray[np.uint8], box: Box, target: NDArray[np.uint8], flip: bool) -> None:
+    cropped = plane[box.top : box.top + box.height, box.left : box.left + box.width]
+    cv2.resize(cropped, target.shape[::-1], target)
+    if flip:
+        cv2.flip(target, 1, target)
+
+
+def normalised_flow(packed: Packed) -> Tensor:
+    """float32 (..., 2, H, W), in units of `FLOW_UNIT` pixels."""
+    codes, pixels_per_code = packed
+    return codes.float().sub_(flow_cache.ZERO).mul_(pixels_per_code[..., None, None] / FLOW_UNIT)
+
+
+def normalised_rgb(packed: Packed) -> Tensor:
     """float32 (..., 3, H, W), with `MEAN` taken off and divided by `STD`."""
-    luma, chroma = planes
+    luma, chroma = packed
 
     def constant(values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32).to(luma.device, non_blocking=True)

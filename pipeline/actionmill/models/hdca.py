@@ -160,5 +160,5 @@ class HDCA(Network):
         return output.logits.float().softmax(1)
 
 
-def build(options: Options, classes: int) -> Network:
+def build(options: Options, inputs: Inputs, classes: int) -> Network:
     return HDCA(options, classes)

@@ -13,35 +13,76 @@ class Output(NamedTuple):
 
 
 class Pathway(nn.Module):
-    """A classifier of one declared input. `body` ends in a map of `width` channels."""
+    """A classifier of the declared inputs that it `reads`.
+
+    `body` ends in `width` channels; its children are the units that are compiled or recomputed.
+    A `frozen` pathway keeps its body's weights, and its classifier is fitted without the loop.
+    """
 
     def __init__(
-        self, *, reads: str, body: nn.Sequential, width: int, classes: int, dropout: float = 0
+        self,
+        *,
+        reads: str | tuple[str, ...],
+        body: nn.Sequential,
+        width: int,
+        classes: int,
+        dropout: float = 0,
+        frozen: bool = False,
     ) -> None:
         super().__init__()
-        self.reads, self.body, self.width = reads, body, width
+        self.reads = (reads,) if isinstance(reads, str) else reads
+        self.body, self.width, self.frozen = body, width, frozen
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(width, classes)
+        self.requires_grad_(not frozen)
 
-    def forward(self, x: Tensor) -> Output:
+    def features(self, *inputs: Tensor) -> Tensor:
+        feature_map = self.body(*inputs)
         # Pooled with the channels last, so that the gradient comes back in that faster layout.
-        features = self.body(x).movedim(1, -1).flatten(1, -2).mean(1)
-        return Output(features, self.classifier(self.dropout(features)))
+        return feature_map.movedim(1, -1).reshape(len(feature_map), -1, self.width).mean(1)
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.classifier(self.dropout(features))
+
+    def forward(self, *inputs: Tensor) -> Output:
+        features = self.features(*inputs)
+        return Output(features, self.classify(features))
 
 
 class Network(nn.Module):
     """Pathways that train together. Each is scored alone, and their probabilities are fused."""
 
+    label_smoothing = 0.0
+
     def __init__(self, **pathways: Pathway) -> None:
         super().__init__()
         self.pathways = cast(Mapping[str, Pathway], nn.ModuleDict(pathways))
 
+    def pathways_where(self, *, frozen: bool) -> dict[str, Pathway]:
+        return {name: each for name, each in self.pathways.items() if each.frozen == frozen}
+
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Output]:
-        return {name: pathway(inputs[pathway.reads]) for name, pathway in self.pathways.items()}
+        """The outputs of the pathways that the loop trains."""
+        return {
+            name: pathway(*(inputs[each] for each in pathway.reads))
+            for name, pathway in self.pathways_where(frozen=False).items()
+        }
 
     def losses(self, outputs: Mapping[str, Output], labels: Tensor) -> dict[str, Tensor]:
         """Named, weighted terms. Training minimises their sum."""
         return {
-            name: functional.cross_entropy(output.logits.float(), labels)
+            name: functional.cross_entropy(
+                output.logits.float(), labels, label_smoothing=self.label_smoothing
+            )
             for name, output in outputs.items()
         }
+
+    def initialise(self) -> None:
+        """Loads pretrained weights. Only training calls it: a saved model needs no download."""
+        for module in self.modules():
+            if hasattr(module, "load_pretrained"):
+                module.load_pretrained()  # type: ignore[operator]
+
+    def stream_weights(self) -> dict[str, float]:
+        """The weights that the network has learned for its streams, if it has such."""
+        return {}

@@ -25,13 +25,13 @@ def build_network(model: Model, classes: int) -> Network:
     else:
         module = importlib.import_module(f"actionmill.models.{model.network}")
     options = getattr(module, "Options", NetworkOptions).model_validate(model.options)
-    network: Network = module.build(options, classes)
-    for name, pathway in network.pathways.items():
-        if pathway.reads not in model.inputs.declared():
-            raise InputError(
-                f"params.yaml: the {name} pathway of network '{model.network}' reads "
-                f"'{pathway.reads}'. Add that to the model's inputs."
-            )
+    network: Network = module.build(options, model.inputs, classes)
+    read = {name for pathway in network.pathways.values() for name in pathway.reads}
+    if read != set(model.inputs.declared()):
+        raise InputError(
+            f"params.yaml: network '{model.network}' reads {' and '.join(sorted(read)) or 'none'} "
+            "of the inputs. Declare exactly these under the model's `inputs`."
+        )
     return network
 
 
@@ -46,6 +46,7 @@ class ModelCard:
     protocol: str
     split: int
     training: dict[str, Any]  # how the run went
+    stream_weights: dict[str, float]
     trained_on: dict[str, str]  # each clip's name and its video's SHA-256
     validated_on: dict[str, str]
 

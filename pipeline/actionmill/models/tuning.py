@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torch.utils.checkpoint import checkpoint
 
-from actionmill.models.network import Network
+Module = TypeVar("Module", bound=nn.Module)
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
@@ -22,7 +22,7 @@ def channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=_CHANNELS_LAST.get(x.dim(), torch.contiguous_format))
 
 
-def place(network: Network, device: torch.device) -> Network:
+def place(network: Module, device: torch.device) -> Module:
     """Moves a network to the device, with the channels last in memory."""
     network.to(device)
     for parameter in network.parameters():
@@ -31,7 +31,7 @@ def place(network: Network, device: torch.device) -> Network:
     return network
 
 
-def for_inference(network: Network) -> Network:
+def for_inference(network: Module) -> Module:
     """A copy in evaluation mode, each batch norm folded into the convolution before it."""
     folded = copy.deepcopy(network).eval().requires_grad_(False)
     for layers in [module for module in folded.modules() if type(module) is nn.Sequential]:

@@ -3,7 +3,6 @@
 import joblib
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL
-from actionmill.network_files import find_network, options_class
 from actionmill.planning.plan import ExperimentPlan
 
 # Billions of multiply-adds a second. The CPU's is measured (docs/performance.md) and the GPU's
@@ -16,14 +15,13 @@ _WORTH_SAYING_SECONDS = 600
 def estimate(experiment: ExperimentPlan, cores: int | None) -> str | None:
     """A sentence on what the runs still to train will cost; None if that is little or unknown."""
     model = experiment.model
-    options = options_class(find_network(model.network)).model_validate(model.options)
     splits = [split for split, run in experiment.runs.items() if not run.job.is_done()]
     cached = [clip for clip in experiment.data.manifest.clips if clip.is_cached]
     sides = [clip.sides[split - 1] for split in splits for clip in cached]
     samples = (sides.count(TRAIN) + sides.count(VAL)) * model.train.epochs
     views = sides.count(TEST) * model.test.clips * model.test.crops
     # A training step costs three forward passes.
-    work = (3 * samples + views / 2) * (options.gmacs(model.inputs) or 0)
+    work = (3 * samples + views / 2) * (experiment.options.gmacs(model.inputs) or 0)
     cores = min(cores or joblib.cpu_count(), joblib.cpu_count())
     if work / (_CORE_RATE * cores) < _WORTH_SAYING_SECONDS:
         return None

@@ -1,5 +1,6 @@
-"""The graph: manifest, frames, tiles and index for a dataset; runs, scores and a report on top."""
+"""The graph: manifest, shards and index for a dataset; runs, scores and a report on top."""
 
+import functools
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,11 +10,12 @@ from actionmill.datasets.index import index_files
 from actionmill.datasets.known import RAW, dataset_names, layout_of
 from actionmill.datasets.manifest import Manifest, manifest_path, stored_manifest, survey, vanished
 from actionmill.errors import InputError
-from actionmill.network_files import find_network, source_key
+from actionmill.files import remembered_digests
+from actionmill.network_files import find_network, options_class, source_key
 from actionmill.params import Catalog, Params
 from actionmill.planning.task import Task
 from actionmill.runs import ReportFiles, RunFolder
-from actionmill.settings import Input, SuperImageInput
+from actionmill.settings import FlowCache, FlowInput, Input, NetworkOptions, StillsInput
 from actionmill.shards.layout import ShardSet, shard_of
 
 Cache = tuple[ShardSet, tuple[Task, ...]]
@@ -56,7 +58,7 @@ class DatasetPlan:
         self.manifest: Manifest = manifest
         self.has_videos = on_disk is not None
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
-        self._tiles: dict[int, Cache] = {}
+        self._derived = functools.cache(self._plan_derived)
         if len({clip.label for clip in manifest.clips if clip.is_cached}) < 2:
             raise InputError(
                 f"{RAW / name} has videos of fewer than two classes. "
@@ -65,11 +67,11 @@ class DatasetPlan:
 
     def cache_for(self, settings: Input) -> Cache:
         """The shards that an input is read from."""
-        if not isinstance(settings, SuperImageInput):
-            return self.frames
-        if settings.frames not in self._tiles:
-            self._tiles[settings.frames] = self._plan_tiles(settings.frames)
-        return self._tiles[settings.frames]
+        if isinstance(settings, StillsInput):
+            return self._derived("tiles", settings.frames)
+        if isinstance(settings, FlowInput):
+            return self._derived("flow", settings.cache)
+        return self.frames
 
     @cached_property
     def frames(self) -> Cache:
@@ -86,16 +88,17 @@ class DatasetPlan:
             for number, clips in enumerate(self._clips_by_shard)
         )
 
-    def _plan_tiles(self, count: int) -> Cache:
+    def _plan_derived(self, stage: str, cache: int | FlowCache) -> Cache:
+        """Shards that are each computed from the frame shard of the same number."""
         shards = ShardSet(
-            Path("data/tiles", self.name, f"{self._caps}-{count}"), self.manifest.shards
+            Path("data", stage, self.name, f"{self._caps}-{cache}"), self.manifest.shards
         )
         return shards, tuple(
             self._shard_task(
-                "tiles",
+                stage,
                 shards.path(number),
-                {"frames": frames.files[0], "names": [clip.name for clip in clips], "count": count},
-                keyed_on=count,
+                {"frames": frames.files[0], "names": [clip.name for clip in clips], "cache": cache},
+                keyed_on=cache,
                 caches=(frames,),
             )
             for number, (clips, frames) in enumerate(
@@ -159,6 +162,21 @@ class ExperimentPlan:
         self.runs = {split: self._run(split) for split in self._folders}
         self.report = self._report()
 
+    @cached_property
+    def options(self) -> NetworkOptions:
+        return options_class(find_network(self.model.network)).model_validate(self.model.options)
+
+    @cached_property
+    def _weight_digests(self) -> list[str]:
+        with remembered_digests(Path(".work/digests/weights.json")) as digests:
+            try:
+                return [digests.of(file)[1] for file in self.options.files()]
+            except OSError as error:
+                raise InputError(
+                    f"params.yaml: models.{self.model_name}.options names the weights "
+                    f"{error.filename}: {error.strerror}. Correct the path."
+                ) from None
+
     def _splits(self) -> Iterator[int]:
         usable = self.data.manifest.usable_splits()
         if not usable:
@@ -187,7 +205,7 @@ class ExperimentPlan:
     def _run(self, split: int) -> Task:
         folder = self._folders[split]
         # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
-        settings = self.model.model_dump(mode="json", exclude={"test", "splits"})
+        settings = self.model.for_training(), self.model.holds_out, self._weight_digests
         arguments = {"dataset": self.data.name, "caps": self._catalog.params.frames}
         return self.data.task(
             "train",
@@ -231,6 +249,6 @@ class ExperimentPlan:
                 "folders": list(self._folders.values()),
                 "files": files,
             },
-            keyed_on=[paper and vars(paper), self.model.splits],
+            keyed_on=[paper and vars(paper), self.model.splits, self.model.fusion],
             sources=(self.data.index, *map(self._scores, self._folders)),
         )

@@ -53,7 +53,7 @@ class Session:
         task = self._tasks.get(Path(target))
         if task is None:
             known = [str(path) for path in self._tasks if path.parts[0] == Path(target).parts[0]]
-            raise InputError(f"params.yaml does not lead to {target}. {suggest(target, known[:9])}")
+            raise InputError(f"params.yaml does not lead to {target}. {suggest(target, known)}")
         if task.is_current:
             return Needs([], [str(each.target) for each in task.inputs if each.is_current])
         if experiment:

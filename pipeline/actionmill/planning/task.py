@@ -9,7 +9,16 @@ from typing import Any, TypedDict
 from actionmill.files import digest, read_json, remembered_digests, write_json
 
 # Raise a stage's version when its result changes for the same input. Tests guard the data stages.
-VERSIONS = {"manifest": 1, "frames": 1, "tiles": 1, "index": 1, "train": 1, "score": 1, "report": 1}
+VERSIONS = {
+    "manifest": 1,
+    "frames": 1,
+    "tiles": 1,
+    "flow": 1,
+    "index": 1,
+    "train": 1,
+    "score": 1,
+    "report": 1,
+}
 
 
 class Stamp(TypedDict):

@@ -4,18 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
-from actionmill.datasets.clips import TEST, Clip
+from actionmill.datasets.clips import TEST, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.known import layout_of
-from actionmill.datasets.manifest import BY_SOURCE
+from actionmill.datasets.manifest import BY_SOURCE, OFFICIAL
 from actionmill.evaluation import metrics
-from actionmill.evaluation.scores import Scores
+from actionmill.evaluation.fusion import fit_weights, weighted_product
+from actionmill.evaluation.scores import Probabilities, Scores, read_scores
+from actionmill.files import read_json
 from actionmill.params import Paper
+from actionmill.runs import RunFolder
 
 FORMAT = 1
 HEADLINE = ("top1", "top5", "mean_class_accuracy")
+_AVERAGED = ("top1", "top2", "top3", "top4", "top5", "mean_class_accuracy")
 
 # Unreadable files in an otherwise whole dataset that still allow a comparison with a paper.
 _TOLERATED_SHARE = 0.005
@@ -25,6 +29,16 @@ _TOLERATED_SHARE = 0.005
 class SplitResult:
     card: Mapping[str, Any]
     scores: Scores
+    fused: Probabilities
+    stream_weights: Mapping[str, float]
+
+    @classmethod
+    def read(cls, run: RunFolder, fusion: str) -> Self:
+        card, scores = read_json(run.card), read_scores(run.scores, TEST)
+        if fusion == "average":
+            return cls(card, scores, scores.fused(), card["stream_weights"])
+        weights = fit_weights(read_scores(run.scores, VAL))
+        return cls(card, scores, weighted_product(scores, weights), weights)
 
 
 def summarise(
@@ -43,17 +57,22 @@ def summarise(
     }
     gaps = list(_gaps(dataset, index, videos, numbers))
     departures = paper.departures if paper else ()
-    notes = [*gaps, *_cautions(index, results, splits)]
+    notes = [*gaps, *_cautions(dataset, index, results, splits)]
     if departures:
         notes.append(f"Reduced or changed settings, not the paper's: {'; '.join(departures)}.")
     claim = paper.claims.get(dataset) if paper else None
+    if claim and index.protocol != OFFICIAL:
+        notes.append(
+            "The paper's figure is for another protocol, so it is not set beside this one."
+        )
+        claim = None
     if claim and (gaps or departures):
         notes.append("This run is therefore not set against the published figure.")
     return {
         "format": FORMAT,
         **{
             name: None if splits[0][name] is None else fmean(split[name] for split in splits)
-            for name in HEADLINE
+            for name in _AVERAGED
         },
         "published": None if gaps or departures else claim,
         "protocol": index.protocol,
@@ -69,16 +88,20 @@ def summarise(
 
 def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
     card, scores = result.card, result.scores
-    fused, labels = scores.fused(), scores.labels
+    fused, labels = result.fused, scores.labels
     seen = card["trained_on"] | card["validated_on"]
     sources = {mark for clip in index.clips if clip.name in seen for mark in _marks(clip)}
     test = index.on(card["split"], [TEST])
     return {
         "split": card["split"],
         "top1": metrics.top_k(fused, labels, 1),
-        "top5": metrics.top_k(fused, labels, 5) if fused.shape[1] > 5 else None,
+        **{
+            f"top{k}": metrics.top_k(fused, labels, k) if k < fused.shape[1] else None
+            for k in range(2, 6)
+        },
         "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
         "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
+        "stream_weights": result.stream_weights,
         "n_train": len(card["trained_on"]),
         "n_val": len(card["validated_on"]),
         "n_test": len(labels),
@@ -108,7 +131,7 @@ def _gaps(
 
 
 def _cautions(
-    index: Index, results: Sequence[SplitResult], splits: Sequence[Mapping[str, Any]]
+    dataset: str, index: Index, results: Sequence[SplitResult], splits: Sequence[Mapping[str, Any]]
 ) -> Iterator[str]:
     for result, split in zip(results, splits, strict=True):
         if leaked := split["n_test_with_sibling_in_training"]:
@@ -119,7 +142,8 @@ def _cautions(
         tested = set(result.scores.labels.tolist())
         if untested := [name for number, name in enumerate(index.classes) if number not in tested]:
             yield f"Split {split['split']} has no test clip of: {', '.join(untested)}."
-    if index.protocol == BY_SOURCE and all(clip.group == clip.video for clip in index.clips):
+    ungrouped = all(clip.group == clip.video for clip in index.clips)
+    if index.protocol == BY_SOURCE and ungrouped and dataset != "demo":
         yield (
             "Each video counts as a source of its own. If several were cut from one recording, "
             "name them alike, as x_g01_c01 and x_g01_c02, or the score is inflated."

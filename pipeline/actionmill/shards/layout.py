@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FORMAT = 1
+PACKET_COLUMNS = {"seconds": "<f8", "sizes": "<u4", "kinds": "u1", "repeats": "u1"}
 
 
 def clip_id(name: str) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from actionmill.errors import InputError, check_format
-from actionmill.shards.layout import FORMAT, ShardSet, clip_id, shard_of
+from actionmill.shards.layout import FORMAT, PACKET_COLUMNS, ShardSet, clip_id, shard_of
 from actionmill.video.packets import PackedVideo
 
 MAX_OPEN_SHARDS = 128  # macOS allows a process 256 open files
@@ -25,7 +25,7 @@ class Shard:
             ) from None
         check_format(path, file.attrs.get("format"), FORMAT)
         self._data = file["data"]
-        self._columns = {name: file[name] for name in ("seconds", "sizes", "kinds")}
+        self._columns = {name: file[name] for name in PACKET_COLUMNS}
         self._clips = {row[0]: row[1:] for row in file["clips"][:].tolist()}
 
     def rejection(self, name: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from actionmill.files import replacing
-from actionmill.shards.layout import FORMAT, clip_id
+from actionmill.shards.layout import FORMAT, PACKET_COLUMNS, clip_id
 from actionmill.video.decode import UnreadableVideo
 from actionmill.video.packets import Packet
 
@@ -25,7 +25,6 @@ _CLIP_RECORD = np.dtype(
         ("rejected", "S120"),
     ]
 )
-_COLUMNS = {"seconds": "<f8", "sizes": "<u4", "kinds": "u1"}
 _PACKETS_PER_WRITE = 256
 
 
@@ -38,13 +37,17 @@ def write_shard(path: Path, clips: Iterable[tuple[str, Iterator[Packet]]]) -> di
     ):
         file.attrs["format"] = FORMAT
         data = _growing(file, "data", np.uint8, chunk=2**17)
-        columns = [_growing(file, name, dtype, chunk=2**11) for name, dtype in _COLUMNS.items()]
+        columns = [
+            _growing(file, name, dtype, chunk=2**11) for name, dtype in PACKET_COLUMNS.items()
+        ]
         for name, packets in clips:
             first_packet, first_byte, size = len(columns[0]), len(data), (0, 0)
             try:
                 while batch := list(islice(packets, _PACKETS_PER_WRITE)):
                     size = batch[0].width, batch[0].height
-                    described = [(each.seconds, len(each.data), each.kind) for each in batch]
+                    described = [
+                        (each.seconds, len(each.data), each.kind, each.repeats) for each in batch
+                    ]
                     for column, values in zip(columns, zip(*described, strict=True), strict=True):
                         _append(column, np.array(values, column.dtype))
                     _append(data, np.frombuffer(b"".join(each.data for each in batch), np.uint8))

@@ -3,10 +3,8 @@
 import logging
 from pathlib import Path
 
-from actionmill.datasets.clips import TEST
 from actionmill.datasets.index import Index
-from actionmill.evaluation.scores import read_scores
-from actionmill.files import read_csv, read_json, write_csv, write_json
+from actionmill.files import read_csv, write_csv, write_json
 from actionmill.params import Paper
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
@@ -27,9 +25,7 @@ def run(
     files: ReportFiles,
 ) -> None:
     index = Index.read(index_path)
-    results = [
-        SplitResult(read_json(each.card), read_scores(each.scores, TEST)) for each in folders
-    ]
+    results = [SplitResult.read(folder, model.fusion) for folder in folders]
     report = {
         "dataset": dataset,
         "model": model_name,
@@ -44,7 +40,7 @@ def run(
             [result.card["split"], clip, classes[label], classes[row.argmax()], f"{row.max():.4f}"]
             for result in results
             for clip, label, row in zip(
-                result.scores.clips, result.scores.labels, result.scores.fused(), strict=True
+                result.scores.clips, result.scores.labels, result.fused, strict=True
             )
         ),
     )

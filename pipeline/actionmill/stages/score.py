@@ -8,7 +8,7 @@ from actionmill.datasets.clips import TEST, VAL
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
 from actionmill.evaluation import metrics
-from actionmill.evaluation.scorer import score_clips
+from actionmill.evaluation.scorer import Scorer
 from actionmill.evaluation.scores import write_scores
 from actionmill.hardware import claim
 from actionmill.loading.datasets import Source
@@ -47,11 +47,11 @@ def run(
             f"{overlap[0]}. Score it on its own split, {card.split}."
         )
     hardware = claim(runtime, model.train.precision, cores)
-    source, scores = Source(feeds_for(model.inputs), shards), {}
+    scorer = Scorer(network.pathways, Source(feeds_for(model.inputs), shards), model.test, hardware)
+    scores = {}
     for side, clips in sides.items():
-        scores[side] = score_clips(
-            network, source, clips, card.classes, test=model.test, hardware=hardware
-        )
-        top1 = metrics.top_k(scores[side].fused(), scores[side].labels, 1)
-        log.info("top-1 %.1f%% of %d %s clips", top1, len(clips), side)
+        scored = scores[side] = scorer.scores(clips, card.classes)
+        alone = {name: metrics.top_k(scored.of(name), scored.labels, 1) for name in scored.pathways}
+        figures = ", ".join(f"{name} {top1:.1f}%" for name, top1 in alone.items())
+        log.info("top-1 of %d %s clips: %s", len(clips), side, figures)
     write_scores(folder.scores, scores)

@@ -12,7 +12,7 @@ import torch
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
 from actionmill.evaluation import metrics
-from actionmill.evaluation.scorer import score_clips
+from actionmill.evaluation.scorer import ONE_VIEW, Scorer
 from actionmill.files import write_csv
 from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
@@ -21,16 +21,15 @@ from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, build_network, save_model
 from actionmill.planning.task import Job
 from actionmill.runs import RunFolder
-from actionmill.settings import FrameSettings, Model, Runtime, Testing
+from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.shards.layout import ShardSet
 from actionmill.stages.common import check_code, clips_on, explaining_memory
 from actionmill.stages.reuse import copy_equal_run, keep_aside
 from actionmill.training.loop import Figures, Progress, train
+from actionmill.training.probe import fit_frozen
 from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)
-
-_VALIDATION_VIEWS = Testing(clips=1, crops=1)
 
 
 @explaining_memory()
@@ -54,28 +53,35 @@ def run(
     index = Index.read(index_path)
     clips_on(index, split, TEST)  # better to learn now than after training that there is none
     # Clips are held out only where they choose something.
-    held_out = clips_on(index, split, VAL) if model.train.keep == "best" else []
+    held_out = clips_on(index, split, VAL) if model.holds_out else []
     clips = clips_on(index, split, TRAIN, *([] if held_out else [VAL]))
     hardware = claim(runtime, model.train.precision, cores)
     source = Source(feeds_for(model.inputs), shards)
-    samples = TrainingSamples(source, clips, index.classes, model.train)
 
     torch.manual_seed(model.train.seed)
-    step = Stepper(build_network(model, len(index.classes)), source.feeds, model.train, hardware)
+    network = build_network(model, len(index.classes))
+    network.initialise()
+    fit_frozen(network, source, clips, index.classes, hardware)
+    trained = source.for_pathways(network.pathways_where(frozen=False))
+    samples = TrainingSamples(trained, clips, index.classes, model.train)
+    step = Stepper(network, samples, hardware)
     log.info("%d clips, %.2f GMAC each, on %s", len(clips), step.footprint.gmacs, hardware)
-    step.tune(runtime, samples.batch_size, len(clips) * model.train.epochs)
-    validate = partial(_validate, source, held_out, index.classes, hardware) if held_out else None
+    step.tune(runtime)
+    validate = None
+    if model.train.keep == "best":
+        validate = partial(_validate, source, held_out, index.classes, hardware)
     checkpoint = Path(".work/checkpoints", job.key, "checkpoint.pt")
     progress = train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
 
     card = ModelCard(
-        settings=model.model_dump(mode="json", exclude={"test", "splits"}),
+        settings=model.for_training(),
         frames=caps.model_dump(),
         classes=index.classes,
         dataset=dataset,
         protocol=index.protocol,
         split=split,
         training=_account(progress, step, samples, hardware),
+        stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
     )
@@ -89,7 +95,7 @@ def run(
 def _validate(
     source: Source, clips: list[Clip], classes: list[str], hardware: Hardware, network: Network
 ) -> Figures:
-    scores = score_clips(network, source, clips, classes, test=_VALIDATION_VIEWS, hardware=hardware)
+    scores = Scorer(network.pathways, source, ONE_VIEW, hardware).scores(clips, classes)
     return {
         "val_top1": metrics.top_k(scores.fused(), scores.labels, 1),
         "val_loss": metrics.log_loss(scores.fused(), scores.labels),

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.data import default_collate
 from torch.utils.flop_counter import FlopCounterMode
 
 from actionmill.errors import InputError
 from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Batch
-from actionmill.loading.inputs import Feed
-from actionmill.loading.pixels import Planes
+from actionmill.loading.datasets import Batch, TrainingSamples
+from actionmill.loading.pixels import Packed, on_device
 from actionmill.models import tuning
 from actionmill.models.network import Network
 from actionmill.settings import Runtime, Training
@@ -37,12 +37,11 @@ class Footprint(NamedTuple):
 
 
 class Stepper:
-    def __init__(
-        self, network: Network, feeds: Mapping[str, Feed], training: Training, hardware: Hardware
-    ) -> None:
+    def __init__(self, network: Network, samples: TrainingSamples, hardware: Hardware) -> None:
+        training = samples.training
         self.network = tuning.place(network, hardware.device)
-        self._feeds, self._training, self._hardware = feeds, training, hardware
-        self._blocks = [block for each in network.pathways.values() for block in each.body]
+        self._samples, self._training, self._hardware = samples, training, hardware
+        self._blocks = _trained_blocks(network)
         self._forwards = [block.forward for block in self._blocks]
         self.footprint = self._measure()
         weights = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -53,8 +52,12 @@ class Stepper:
             else torch.optim.AdamW(weights, training.lr, **shared)
         )
 
-    def tune(self, runtime: Runtime, batch_size: int, samples: int) -> None:
-        """Decides on compiling and recomputing for a run of `samples` in all."""
+    def tune(self, runtime: Runtime) -> None:
+        """Decides on compiling, by the run's length, and on recomputing, by the free memory."""
+        batch_size, samples = (
+            self._samples.batch_size,
+            len(self._samples.clips) * self._training.epochs,
+        )
         device = self._hardware.device.type
         compiles = runtime.compile
         if compiles == "auto":
@@ -75,11 +78,11 @@ class Stepper:
 
     def __call__(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Trains on a batch at `progress` (0 to 1) through the run; gives its losses and top-1."""
-        planes, labels = batch[0], batch[1].to(self._hardware.device, non_blocking=True)
+        packed, labels = batch[0], batch[1].to(self._hardware.device, non_blocking=True)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self._training, progress)
         with self._tuned_blocks(), self._hardware.autocast():
-            outputs = self.network.train()(self._inputs(planes))
+            outputs = self.network.train()(self._inputs(packed))
         terms = self.network.losses(outputs, labels)
         loss = torch.stack(list(terms.values())).sum()
         loss.backward()
@@ -103,18 +106,17 @@ class Stepper:
             for block in self._blocks:
                 del block.forward
 
-    def _inputs(self, planes: Mapping[str, Planes]) -> dict[str, Tensor]:
+    def _inputs(self, packed: Mapping[str, Packed]) -> dict[str, Tensor]:
         return {
-            name: tuning.channels_last(feed.batch(planes[name].to(self._hardware.device)))
-            for name, feed in self._feeds.items()
+            name: tuning.channels_last(feed.batch(on_device(packed[name], self._hardware.device)))
+            for name, feed in self._samples.source.feeds.items()
         }
 
     def _measure(self, *, recompute: bool = False) -> Footprint:
-        """From a pass of two blank samples through a copy, which leaves the statistics alone."""
+        """From a pass of two samples through a copy, which leaves the statistics alone."""
         network = copy.deepcopy(self.network).train()
-        for pathway in network.pathways.values() if recompute else []:
-            for block in pathway.body:
-                block.forward = tuning.recomputing(block, block.forward)
+        for block in _trained_blocks(network) if recompute else []:
+            block.forward = tuning.recomputing(block, block.forward)
         weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
         kept = {}
 
@@ -123,13 +125,13 @@ class Stepper:
                 kept[storage.data_ptr()] = storage.nbytes()
             return tensor.detach()
 
-        blank = {name: feed.blank(2) for name, feed in self._feeds.items()}
+        packed, _ = default_collate([self._samples[0, 0, 0]] * 2)
         with (
             torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor),
             FlopCounterMode(display=False) as flops,
             self._hardware.autocast(),
         ):
-            network(self._inputs(blank))
+            network(self._inputs(packed))
         return Footprint(flops.get_total_flops() / 2 / 2e9, sum(kept.values()) / 2)
 
     def _check_memory(self, batch_size: int) -> None:
@@ -142,6 +144,10 @@ class Stepper:
                 f"{free / 1e9:.0f} GB are free. Set the model's train.batch_size in params.yaml "
                 f"to {max(2, int(free / per_sample))} or less."
             )
+
+
+def _trained_blocks(network: Network) -> list[torch.nn.Module]:
+    return [block for each in network.pathways_where(frozen=False).values() for block in each.body]
 
 
 def learning_rate(training: Training, progress: float) -> float:

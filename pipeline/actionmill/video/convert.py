@@ -5,6 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 from av.filter import Graph
+from numpy.typing import NDArray
 
 from actionmill.settings import FrameSettings
 
@@ -95,3 +96,11 @@ def _turns(frame: av.VideoFrame) -> list[tuple[str, str | None]]:
 def even(length: float) -> int:
     """The nearest positive even number: chroma planes are half as large as the picture."""
     return max(2, 2 * round(length / 2))
+
+
+def plane_arrays(picture: av.VideoFrame) -> list[NDArray[np.uint8]]:
+    """A picture's planes as (H, W) arrays over the same memory."""
+    return [
+        np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1))  # type: ignore[arg-type]
+        for plane in picture.planes
+    ]

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Literal, get_args
+from typing import get_args
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-FlowMethod = Literal["tvl1", "farneback"]
+from actionmill.settings import FlowMethod
+
 Pixels = NDArray[np.uint8]
 Flow = NDArray[np.float32]
 

@@ -15,13 +15,25 @@ import numpy as np
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
+from actionmill.video.convert import plane_arrays
 from actionmill.video.decode import TimedFrame
 from actionmill.video.sampling import Indices, Times
 
 _CODEC = "mpeg2video"
-_QUANTISER = 3
 _KEY_INTERVAL = 12
 _TICK = Fraction(1, 25)  # the codec insists on a rate; real times are kept beside the packets
+
+
+class Codec(NamedTuple):
+    pixels: str
+    quantiser: int
+    key_interval: int
+    b_frames: int
+
+
+FRAME_CODEC = Codec("yuv420p", quantiser=3, key_interval=_KEY_INTERVAL, b_frames=1)
+# Key frames only: one field predicts the next poorly, and would leave traces in a still one.
+FLOW_CODEC = Codec("yuv422p", quantiser=4, key_interval=1, b_frames=0)
 
 
 class Kind(IntEnum):
@@ -33,26 +45,30 @@ class Kind(IntEnum):
 class Packet(NamedTuple):
     seconds: float
     kind: Kind
+    repeats: bool  # the source's frame was the same as the one before
     data: bytes
     width: int
     height: int
 
 
-def compress(frames: Iterable[TimedFrame]) -> Iterator[Packet]:
+def compress(frames: Iterable[TimedFrame], codec: Codec = FRAME_CODEC) -> Iterator[Packet]:
     """One packet per frame, in decoding order. The same frames give the same bytes."""
     frames = iter(frames)
     first = next(frames)
     encoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "w"))
     encoder.width, encoder.height = first.picture.width, first.picture.height
-    encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", _TICK, 1
-    encoder.gop_size, encoder.max_b_frames = _KEY_INTERVAL, 1
-    encoder.qmin = encoder.qmax = _QUANTISER
+    encoder.pix_fmt, encoder.time_base, encoder.thread_count = codec.pixels, _TICK, 1
+    encoder.gop_size, encoder.max_b_frames = codec.key_interval, codec.b_frames
+    encoder.qmin = encoder.qmax = codec.quantiser
     encoder.options = {"flags": "+bitexact", "sc_threshold": str(10**9), "bidir_refine": "0"}
-    times: dict[int, float] = {}
+    pending: dict[int, tuple[float, bool]] = {}
 
     def encoded() -> Iterator[av.Packet]:  # type: ignore[type-arg]
+        before = None
         for index, (seconds, picture) in enumerate(chain([first], frames)):
-            times[index] = seconds
+            planes = plane_arrays(picture)
+            pending[index] = seconds, before is not None and all(map(_equal, planes, before))
+            before = planes
             # Left as they are, the source's frame types would be forced on the encoder.
             picture.pts, picture.time_base, picture.pict_type = index, _TICK, PictureType.NONE
             yield from encoder.encode(picture)
@@ -63,7 +79,13 @@ def compress(frames: Iterable[TimedFrame]) -> Iterator[Packet]:
         index = cast(int, packet.pts)
         kind = Kind.BETWEEN if index < latest else Kind(not packet.is_keyframe)
         latest = max(latest, index)
-        yield Packet(times.pop(index), kind, bytes(packet), encoder.width, encoder.height)
+        seconds, repeats = pending.pop(index)
+        yield Packet(seconds, kind, repeats, bytes(packet), encoder.width, encoder.height)
+
+
+def _equal(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
+    middle = len(first) // 2  # one row nearly always settles it
+    return first[middle].tobytes() == second[middle].tobytes() and np.array_equal(first, second)
 
 
 class PackedVideo:
@@ -77,14 +99,18 @@ class PackedVideo:
         seconds: Times,
         sizes: NDArray[np.uint32],
         kinds: NDArray[np.uint8],
+        repeats: NDArray[np.uint8],
         read: Callable[[int, int], bytes],
     ) -> None:
         """The arrays describe the packets in decoding order; `read` gives a range of bytes."""
         self.width, self.height = width, height
         self._read, self._kinds = read, kinds
         self._offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-        self._packet_of_frame = np.argsort(seconds)
-        self.times = seconds[self._packet_of_frame]
+        order = np.argsort(seconds)
+        self.times = seconds[order]
+        # A repeat reads as the frame that it repeats: the codec's noise must not pass for motion.
+        originals = np.maximum.accumulate(np.where(repeats[order], 0, np.arange(len(order))))
+        self._packet_of_frame = order[originals]
 
     def __len__(self) -> int:
         return len(self.times)

@@ -44,3 +44,11 @@ def spread_starts(times: Times, seconds: float, count: int) -> Times:
 
 def evenly(room: float, count: int) -> Times:
     return np.linspace(0, room, count) if count > 1 else np.array([room / 2])
+
+
+def unbroken_runs(times: Times, length: int, places: Times) -> list[Indices]:
+    """Runs of `length` evenly timed frames, at places from 0 to 1. A short video's last repeats."""
+    spans = times[length - 1 :] - times[: max(0, len(times) - length + 1)]
+    starts = np.flatnonzero(spans < spans.min() + 1e-3) if len(spans) else np.zeros(1, int)
+    chosen = starts[(places * len(starts)).astype(int)]
+    return [np.minimum(start + np.arange(length), len(times) - 1) for start in chosen]

@@ -1,0 +1,80 @@
+"""Any timm image model as the encoder of a stream."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from actionmill.errors import InputError, suggest
+from actionmill.models.network import Pathway
+from actionmill.settings import BackboneOptions, FlowInput, Input, Inputs
+
+
+class Backbone(nn.Module):
+    """Encodes each of S pictures: (N, channels, S, H, W) to (N, width, S).
+
+    Unless `pooled`, the last axis holds the cells of each picture's final feature map.
+    """
+
+    def __init__(self, options: BackboneOptions, reads: Input, *, pooled: bool = True) -> None:
+        super().__init__()
+        channels = 2 * reads.frames if isinstance(reads, FlowInput) else 3
+        self._options, self._pooled = options, pooled
+        config = _config_of(options.name)
+        self._arguments: dict[str, Any] = {"in_chans": channels, "num_classes": 0}
+        if config.fixed_input_size:
+            self._arguments["img_size"] = reads.size
+        self.model = timm.create_model(options.name, **self._arguments)
+        self.width = int(getattr(self.model, "head_hidden_size" if pooled else "num_features"))
+        # Colour arrives normalised for ImageNet, and some weights expect other figures.
+        statistics = [IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, config.mean, config.std]
+        self._rescales = channels == 3 and statistics[:2] != statistics[2:]
+        mean, std, own_mean, own_std = torch.tensor(statistics)[..., None, None]
+        self.gain = nn.Buffer(std / own_std, persistent=False)
+        self.shift = nn.Buffer((mean - own_mean) / own_std, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pictures = x.transpose(1, 2).flatten(0, 1)
+        if self._rescales:
+            pictures = pictures * self.gain + self.shift
+        encoded = self.model(pictures) if self._pooled else self.model.forward_features(pictures)  # type: ignore[operator]
+        return encoded.movedim(1, -1).reshape(len(x), -1, self.width).transpose(1, 2)
+
+    def load_pretrained(self) -> None:
+        name, file = self._options.name, self._options.weights
+        if not self._options.pretrained:
+            return
+        overlay = {"file": file} if file else None
+        try:
+            # timm fits the weights to the channels and the size as it loads them.
+            trained = timm.create_model(
+                name, True, pretrained_cfg_overlay=overlay, **self._arguments
+            )
+        except Exception as error:  # the hub's client, and each reader of weights, has its own
+            cause = (str(error).splitlines() or [type(error).__name__])[0][:150]
+            failure = f"{file} does not hold them" if file else "they could not be downloaded"
+            raise InputError(
+                f"The model needs the pretrained weights of {name}, and {failure} ({cause}). "
+                f"Get model.safetensors from https://huggingface.co/{_config_of(name).hf_hub_id} "
+                "and give its path in params.yaml, as `weights` of that stream in the model's "
+                "options."
+            ) from None
+        self.model.load_state_dict(trained.state_dict())
+
+
+def _config_of(name: str) -> Any:
+    try:
+        if timm.is_model(name):
+            return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError:  # an architecture that exists, with a tag that does not
+        pass
+    names = [*timm.list_models(), *timm.list_pretrained()]
+    raise InputError(f"params.yaml: timm has no model '{name}'. {suggest(name, names)}")
+
+
+def stream(options: BackboneOptions, inputs: Inputs, reads: str, **head: Any) -> Pathway:
+    """A linear classifier on one input's encoded pictures, averaged over its segments."""
+    backbone = Backbone(options, inputs.declared()[reads])
+    return Pathway(reads=reads, body=nn.Sequential(backbone), width=backbone.width, **head)
