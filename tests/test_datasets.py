@@ -149,6 +149,11 @@ def test_folders_named_for_sides_are_no_classes():
     assert [clip.sides[0] for clip in index.clips if clip.label == "a"] == ["train", "test", "val"]
 
 
+def test_spellings_of_one_class_folder_are_one_class():
+    put("mine", ["train/Café/x.mp4", "test/cafe\u0301/x.mp4", "train/b/x.mp4"])
+    assert len(index_of("mine").classes) == 2
+
+
 def test_train_can_be_a_class():
     put("mine", ["train/x.mp4", "bus/x.mp4"])
     assert index_of("mine").classes == ["bus", "train"]

@@ -9,6 +9,7 @@ from actionmill.evaluation.fusion import fit_weights, weighted_product
 from actionmill.evaluation.scores import Scores
 from actionmill.models import fusions
 from actionmill.models.backbone import Backbone
+from actionmill.models.network import Network, Pathway
 from actionmill.models.saved import build_network
 from actionmill.params import Catalog
 from actionmill.project import template
@@ -87,7 +88,9 @@ def local_weights(name, folder):
 def test_backbone_sees_colours_as_its_weights_expect(tmp_path):
     original, options = local_weights("vit_tiny_patch16_224.augreg_in21k_ft_in1k", tmp_path)
     backbone = Backbone(options, StillsInput(frames=1)).eval()
-    backbone.load_pretrained()
+    Network(
+        rgb=Pathway(reads="x", body=torch.nn.Sequential(backbone), width=1, classes=2)
+    ).initialise()
     rgb = torch.rand(2, 3, 224, 224)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     expected = original.forward_head(original.forward_features(2 * rgb - 1), pre_logits=True)

@@ -55,6 +55,7 @@ def init(folder: Path) -> None:
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     if not (folder / ".dvc").exists():
         _dvc("init", "--quiet", folder=folder)
+        _dvc("config", "core.analytics", "false", folder=folder)
 
 
 def record(experiments: list[str]) -> None:

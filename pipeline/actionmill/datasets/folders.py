@@ -1,6 +1,7 @@
 """A user's own dataset: class folders, or train, val and test folders of class folders."""
 
 import os
+import unicodedata
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.official import ucf_source
@@ -27,13 +28,15 @@ def folder_clips(listing: Listing) -> list[Clip]:
             f"{listing.root} has '{min(tops - sides)}' beside {' and '.join(sorted(sides))}. "
             "Move it into one of them, or out of the dataset."
         )
-    clips = []
+    clips, labels = [], dict[str, str]()
     for path, parts in folders.items():
         below = parts[depth + has_sides :]
         if not below:
             clips.append(Clip(path, "", "", ("",)))
             continue
         side = _SIDES[parts[depth].lower()] if has_sides else TRAIN
+        # train/Jump and test/jump are one class, also where macOS has split its accents.
+        label = labels.setdefault(unicodedata.normalize("NFC", below[0]).casefold(), below[0])
         source = ucf_source(path)
-        clips.append(Clip(path, below[0], f"{below[0]}/{source}" if source else path, (side,)))
+        clips.append(Clip(path, label, f"{label}/{source}" if source else path, (side,)))
     return clips

@@ -8,11 +8,11 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from actionmill.errors import InputError, suggest
-from actionmill.models.network import Pathway
+from actionmill.models.network import Pathway, Pretrained
 from actionmill.settings import BackboneOptions, FlowInput, Input, Inputs
 
 
-class Backbone(nn.Module):
+class Backbone(Pretrained):
     """Encodes each of S pictures: (N, channels, S, H, W) to (N, width, S).
 
     Unless `pooled`, the last axis holds the cells of each picture's final feature map.

@@ -1,5 +1,6 @@
 """What the training loop and the scorer expect of a network."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
@@ -10,6 +11,13 @@ from torch.nn import functional
 class Output(NamedTuple):
     features: Tensor  # (N, width)
     logits: Tensor  # (N, classes)
+
+
+class Pretrained(nn.Module, ABC):
+    """A part of a network that training starts from weights made elsewhere."""
+
+    @abstractmethod
+    def load_pretrained(self) -> None: ...
 
 
 class Pathway(nn.Module):
@@ -80,8 +88,8 @@ class Network(nn.Module):
     def initialise(self) -> None:
         """Loads pretrained weights. Only training calls it: a saved model needs no download."""
         for module in self.modules():
-            if hasattr(module, "load_pretrained"):
-                module.load_pretrained()  # type: ignore[operator]
+            if isinstance(module, Pretrained):
+                module.load_pretrained()
 
     def stream_weights(self) -> dict[str, float]:
         """The weights that the network has learned for its streams, if it has such."""

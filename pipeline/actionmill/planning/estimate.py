@@ -7,7 +7,7 @@ from actionmill.planning.plan import ExperimentPlan
 
 # Billions of multiply-adds a second. The CPU's is measured (docs/performance.md) and the GPU's
 # assumed.
-_CORE_RATE = 13
+_CORE_RATE = 20
 _GPU_RATE = 10_000
 _WORTH_SAYING_SECONDS = 600
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
-from actionmill.datasets.clips import TEST, VAL, Clip
+from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.known import layout_of
 from actionmill.datasets.manifest import BY_SOURCE, OFFICIAL
@@ -142,6 +142,9 @@ def _cautions(
         tested = set(result.scores.labels.tolist())
         if untested := [name for number, name in enumerate(index.classes) if number not in tested]:
             yield f"Split {split['split']} has no test clip of: {', '.join(untested)}."
+        trained = {clip.label for clip in index.on(split["split"], [TRAIN, VAL])}
+        if untrained := [name for name in index.classes if name not in trained]:
+            yield f"Split {split['split']} has no training clip of: {', '.join(untrained)}."
     ungrouped = all(clip.group == clip.video for clip in index.clips)
     if index.protocol == BY_SOURCE and ungrouped and dataset != "demo":
         yield (

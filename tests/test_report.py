@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from actionmill.datasets.clips import Clip
+from actionmill.datasets.index import Index, LeftOut
+from actionmill.evaluation.scores import Scores
+from actionmill.params import Paper
+from actionmill.report.summary import SplitResult, summarise
+
+PAPER = Paper({"hmdb51": 78.6}, ())
+
+
+def hmdb_index(count=6766, left_out=()):
+    """Each clip is a test clip in one of the three splits, and its own source."""
+    sides = [("test", "train", "train"), ("train", "test", "train"), ("train", "train", "test")]
+    clips = [Clip(f"{n}", "ab"[n % 2], f"{n}", sides[n % 3], sha256=f"{n}") for n in range(count)]
+    return Index("official", clips, list(left_out))
+
+
+def result(index, split, right):
+    test = index.on(split, ["test"])
+    labels = np.array([index.classes.index(clip.label) for clip in test[:2]] * (len(test) // 2))
+    fused = np.eye(2)[labels if right else 1 - labels]
+    trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
+    card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
+    return SplitResult(card, Scores([], labels, {"only": fused[:, None, None]}), fused, {})
+
+
+def report(index, paper=PAPER, splits=(1, 2, 3)):
+    return summarise("hmdb51", index, [result(index, split, split > 1) for split in splits], paper)
+
+
+def test_whole_run_is_set_against_the_papers_claim():
+    whole = report(hmdb_index())
+    assert whole["top1"] == pytest.approx(200 / 3)
+    assert (whole["published"], whole["partial"], whole["notes"]) == (78.6, False, [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "note"),
+    [
+        ({"index": hmdb_index(6765, [LeftOut("x", "missing", "")])}, "1 are missing"),
+        ({"index": hmdb_index(60)}, "60 of 6,766 videos"),
+        ({"splits": [1]}, "of 3 splits, only 1 ran"),
+        ({"paper": Paper(PAPER.claims, ("train.epochs is 2, not 200",))}, "epochs is 2"),
+    ],
+)
+def test_any_other_run_says_why_it_is_not(arguments, note):
+    other = report(**{"index": hmdb_index(), **arguments})
+    assert other["published"] is None
+    assert note in " ".join(other["notes"])
+    assert 2 * other["videos"]["listed"] == sum(other["videos"].values())
+
+
+def test_copy_of_a_training_clip_among_the_test_clips_is_reported():
+    index = hmdb_index(60)
+    index.clips[0] = index.clips[0]._replace(sha256=index.clips[1].sha256)
+    leaks = [split["n_test_with_sibling_in_training"] for split in report(index)["splits"]]
+    assert leaks == [1, 1, 0]
