@@ -115,6 +115,7 @@ def test_hmdb51_flags_and_sources():
     [
         ({}, "no official split lists. Unpack them to data/raw/ucf101/ucfTrainTestlist"),
         ({"trainlist01.txt": "\n<html>"}, r"trainlist01.txt, line 2: expected Class/file.avi"),
+        ({"trainlist01.txt": ""}, "trainlist01.txt is empty"),
         ({"trainlist01.txt": "A/a.avi 1", "testlist01.txt": "A/a.avi"}, "a.avi on both sides"),
     ],
 )

@@ -19,7 +19,7 @@ def hmdb_index(count=6766, left_out=()):
 
 def result(index, split, right):
     test = index.on(split, ["test"])
-    labels = np.array([index.classes.index(clip.label) for clip in test[:2]] * (len(test) // 2))
+    labels = np.array(["ab".index(clip.label) for clip in test])
     fused = np.eye(2)[labels if right else 1 - labels]
     trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
     card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
@@ -41,6 +41,7 @@ def test_whole_run_is_set_against_the_papers_claim():
     [
         ({"index": hmdb_index(6765, [LeftOut("x", "missing", "")])}, "1 are missing"),
         ({"index": hmdb_index(60)}, "60 of 6,766 videos"),
+        ({"index": hmdb_index(5)}, "Split 3 has no test clip of: b"),
         ({"splits": [1]}, "of 3 splits, only 1 ran"),
         ({"paper": Paper(PAPER.claims, ("train.epochs is 2, not 200",))}, "epochs is 2"),
     ],

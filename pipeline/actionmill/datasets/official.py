@@ -64,6 +64,8 @@ def _lists(
 
 def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> Iterator[tuple[str, ...]]:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if not text.strip():
+        raise InputError(f"{path} is empty. Unpack the official lists again.")
     for number, line in enumerate(text.splitlines(), 1):
         if not (line := line.strip(" \t,;")):
             continue

@@ -55,9 +55,9 @@ def summarise(
         MISSING: counts[MISSING],
         REJECTED: counts[REJECTED],
     }
-    gaps = list(_gaps(dataset, index, videos, numbers))
+    gaps = [*_gaps(dataset, index, videos, numbers), *_absent_classes(index, numbers)]
     departures = paper.departures if paper else ()
-    notes = [*gaps, *_cautions(dataset, index, results, splits)]
+    notes = [*gaps, *_cautions(dataset, index, splits)]
     if departures:
         notes.append(f"Reduced or changed settings, not the paper's: {'; '.join(departures)}.")
     claim = paper.claims.get(dataset) if paper else None
@@ -130,21 +130,21 @@ def _gaps(
         yield f"Partial protocol: of {total} splits, only {', '.join(map(str, splits))} ran."
 
 
-def _cautions(
-    dataset: str, index: Index, results: Sequence[SplitResult], splits: Sequence[Mapping[str, Any]]
-) -> Iterator[str]:
-    for result, split in zip(results, splits, strict=True):
+def _absent_classes(index: Index, splits: Sequence[int]) -> Iterator[str]:
+    for split in splits:
+        for name, sides in {"training": [TRAIN, VAL], "test": [TEST]}.items():
+            present = {clip.label for clip in index.on(split, sides)}
+            if absent := [label for label in index.classes if label not in present]:
+                yield f"Split {split} has no {name} clip of: {', '.join(absent)}."
+
+
+def _cautions(dataset: str, index: Index, splits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for split in splits:
         if leaked := split["n_test_with_sibling_in_training"]:
             yield (
                 f"Split {split['split']}: {leaked} of {split['n_test']} test clips share their "
                 "source or their bytes with a training clip, which inflates the score."
             )
-        tested = set(result.scores.labels.tolist())
-        if untested := [name for number, name in enumerate(index.classes) if number not in tested]:
-            yield f"Split {split['split']} has no test clip of: {', '.join(untested)}."
-        trained = {clip.label for clip in index.on(split["split"], [TRAIN, VAL])}
-        if untrained := [name for name in index.classes if name not in trained]:
-            yield f"Split {split['split']} has no training clip of: {', '.join(untrained)}."
     ungrouped = all(clip.group == clip.video for clip in index.clips)
     if index.protocol == BY_SOURCE and ungrouped and dataset != "demo":
         yield (
