@@ -36,7 +36,7 @@ models:
     options:              # any timm models; `weights: FILE` beside a name spares the download
       rgb: {name: vit_small_patch14_dinov2.lvd142m}
       flow: {name: resnet18.a1_in1k}
-    train: {epochs: 20, lr: 1e-3, batch_size: 16, seed: 0, flip: true}
+    train: {epochs: 20, lr: 4e-3, batch_size: 16, seed: 0, flip: true}
 
   hdca-small:             # scaled down, to train in minutes on a CPU
     base: hdca

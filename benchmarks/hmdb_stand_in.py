@@ -19,13 +19,13 @@ models:
   hdca:
     inputs: {super_image: {frames: 4, size: 16}, clip: {frames: 4, size: 16}}
     options: {spatial_width: 8, temporal_width: 8, blocks: [1], dropout: 0}
-    train: {epochs: EPOCHS, lr: 0.01, batch_size: 64, optimizer: adamw}
+    train: {epochs: 4, lr: 0.01, batch_size: 64, optimizer: adamw}
 """
 
 
-def create(data: Path, folder: Path, epochs: int) -> None:
+def create(data: Path, folder: Path, params: str = REDUCED) -> None:
     project.init(folder)
-    (folder / "params.yaml").write_text(REDUCED.replace("EPOCHS", str(epochs)))
+    (folder / "params.yaml").write_text(params)
     root, lists = folder / "data/raw/hmdb51", "testTrainMulti_7030_splits"
     shutil.copytree(data / "splits" / lists, root / lists, copy_function=shutil.copyfile)
     clips, rng = hmdb51_clips(scan(root)), np.random.default_rng(0)
@@ -42,4 +42,4 @@ def create(data: Path, folder: Path, epochs: int) -> None:
 
 
 if __name__ == "__main__":
-    create(Path(sys.argv[1]), Path(sys.argv[2]), epochs=4)
+    create(Path(sys.argv[1]), Path(sys.argv[2]))

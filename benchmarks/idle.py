@@ -21,7 +21,8 @@ def rows(data: Path) -> Iterator[Row]:
         bare, ours = Path(scratch, "bare"), Path(scratch, "ours")
         bare.mkdir()
         (bare / "Snakefile").write_text('rule one:\n    output: touch("done")\n')
-        hmdb_stand_in.create(data, ours, epochs=1)
+        quick = hmdb_stand_in.REDUCED.replace("epochs: 4", "epochs: 1")
+        hmdb_stand_in.create(data, ours, quick + "    test: {clips: 1, crops: 1}\n")
         calls = (
             partial(snakemake, bare, "done"),
             partial(snakemake, ours, "reports/hmdb51_hdca.json"),

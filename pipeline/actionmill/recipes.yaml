@@ -37,7 +37,7 @@ models:
     options:
       rgb: {name: vit_small_patch14_dinov2.lvd142m}
       flow: {name: resnet18.a1_in1k}
-    train: {epochs: 20, lr: 1e-3, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.05}
+    train: {epochs: 20, lr: 4e-3, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.05}
     test: {clips: 10, crops: 1, enlarge: 1}
     fusion: fitted
 
