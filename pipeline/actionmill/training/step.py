@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _COMPILE_FROM_GMACS = {"cuda": 5e6}
 # Peak memory over that of the activations kept: gradients in flight, and fragmentation.
 _PEAK_OVER_KEPT = 1.6
+_PEAK_OVER_BLOCK_INPUTS = 2.8  # when recomputing, one block's activations come on top
 
 
 class Footprint(NamedTuple):
@@ -135,8 +136,7 @@ class Stepper:
         return Footprint(flops.get_total_flops() / 2 / 2e9, sum(kept.values()) / 2)
 
     def _check_memory(self, batch_size: int) -> None:
-        # One block's activations exist beside all blocks' inputs, and about match them.
-        per_sample = 2 * self._measure(recompute=True).kept_bytes
+        per_sample = _PEAK_OVER_BLOCK_INPUTS * self._measure(recompute=True).kept_bytes
         free = self._hardware.free_memory()
         if batch_size * per_sample > free:
             raise InputError(
