@@ -43,3 +43,13 @@ stages:
   main:
     foreach: ${experiments.main}
     do: *experiment
+
+  study:
+    foreach: ${experiments.studies}
+    do:
+      cmd: ${snakemake} 'reports/studies/${item}.json'
+      always_changed: true
+      outs:
+        - reports/studies/${item}.json: {persist: true, cache: false}
+        - reports/studies/${item}.md: {persist: true, cache: false}
+        - reports/studies/${item}: {persist: true, cache: false}

@@ -49,9 +49,9 @@ def flow(
 
 @app.command()
 def record(
-    experiments: Annotated[list[str], typer.Argument(help="Each as <dataset>_<model>.")],
+    experiments: Annotated[list[str], typer.Argument(help="Each <dataset>_<model> or a study.")],
 ) -> None:
-    """Add experiments to params.yaml and version them with DVC, redoing nothing that is built."""
+    """List experiments or studies in params.yaml and version them with DVC."""
     from actionmill import project
 
     with exiting_on_bad_input():

@@ -12,6 +12,10 @@ class InputError(Exception):
     """Bad input. The message names the file or setting and the remedy, and is shown as it is."""
 
 
+class Paused(Exception):
+    """A job has saved its work and stops early. The next one goes on from there."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to a mistyped one, and the others."""
     names = sorted(valid)
@@ -25,10 +29,10 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 def check_format(path: object, found: object, supported: int) -> None:
     """Refuse a stored file whose format version this release does not know."""
-    if found != supported:
+    if found not in range(1, supported + 1):
         raise InputError(
-            f"{path} has format version {found}, and this actionmill reads version {supported}. "
-            "Upgrade actionmill."
+            f"{path} has format version {found}, and this actionmill reads up to version "
+            f"{supported}. Upgrade actionmill."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from actionmill.errors import InputError, suggest
 from actionmill.files import digest
-from actionmill.settings import NetworkOptions
+from actionmill.settings import Model, NetworkOptions
 
 _BUILT_IN = Path(__file__).with_name("models")
 _LIGHT_MODULES = {"typing", "math", "pydantic", "actionmill.settings"}
@@ -23,6 +23,10 @@ def find_network(network: str) -> Path:
         f"params.yaml: network '{network}' is neither built in nor a .py file that defines "
         f"`build`. {suggest(network, built_in)}"
     )
+
+
+def options_of(model: Model) -> NetworkOptions:
+    return options_class(find_network(model.network)).model_validate(model.options)
 
 
 @cache

@@ -5,35 +5,45 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
-from pydantic import Field, ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from pydantic import Field
 
 from actionmill.errors import InputError, suggest
 from actionmill.network_files import find_network, options_class
-from actionmill.settings import FrameSettings, IndexSettings, Model, Runtime, Settings
+from actionmill.settings import (
+    Downloads,
+    FrameSettings,
+    IndexSettings,
+    Model,
+    Protocol,
+    Runtime,
+    Settings,
+    Study,
+)
+from actionmill.validation import read_yaml, validate
 
-S = TypeVar("S", bound=Settings)
 Tree = dict[str, Any]
 
-MODEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
+_SEED = re.compile(r"seed(\d+)")
 
 
 class Experiments(Settings):
     demo: tuple[str, ...] = ()
     main: tuple[str, ...] = ()
+    studies: tuple[str, ...] = ()
 
 
 class Params(Settings):
     experiments: Experiments = Experiments()
     datasets: tuple[str, ...] = ()
+    downloads: Downloads = Downloads()
     frames: FrameSettings = FrameSettings()
     index: IndexSettings = IndexSettings()
     runtime: Runtime = Runtime()
     models: dict[str, Tree | None] = Field(default_factory=dict)
+    studies: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -46,39 +56,48 @@ class Paper:
 
     claims: Mapping[str, float]  # top-1 by dataset
     departures: tuple[str, ...]  # settings that differ from the paper's
+    protocol: str = "official"  # that of the claims
 
 
 class Catalog:
-    """The project's settings, with every model resolved and checked."""
+    """The project's settings, with every model and study resolved and checked."""
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
-        self.params = _validate(Params, _read_yaml(path), ())
+        self.params = validate(Params, read_yaml(path), ())
         self._entries = {name: entry or {} for name, entry in self.params.models.items()}
-        for name in self._entries:
-            if not MODEL_NAME.fullmatch(name):
+        self.model = cache(self._model)
+        for section, names in {"models": self._entries, "studies": self.params.studies}.items():
+            if bad := [name for name in names if not _NAME.fullmatch(name)]:
                 raise InputError(
-                    f"params.yaml: models.{name}: a model's name holds only letters, digits, "
-                    "dots and hyphens. Rename it."
+                    f"params.yaml: {section}.{bad[0]}: a name holds only letters, digits, dots "
+                    "and hyphens. Rename it."
                 )
+        for name in self._entries:
             self.model(name)
+        self.studies = {
+            name: validate(Study, study, ("studies", name))
+            for name, study in self.params.studies.items()
+        }
 
     @property
     def model_names(self) -> set[str]:
         return {*_recipes()["models"], *self._entries}
 
-    def model(self, name: str) -> Model:
-        return self._resolve(name, self._entries)
+    def study(self, name: str) -> Study:
+        if name not in self.studies:
+            raise InputError(f"params.yaml has no study '{name}'. {suggest(name, self.studies)}")
+        return self.studies[name]
 
-    def paper(self, name: str) -> Paper | None:
-        claims = _recipes()["published"]
-        origin = next((n for n in self._lineage(name, self._entries) if n in claims), None)
-        if origin is None:
+    def paper(self, name: str, dataset: str = "") -> Paper | None:
+        lineage = self._lineage(name.partition("+")[0], self._entries)
+        published = [n for n in lineage if n in _recipes()["published"]]
+        if not published:
             return None
         ours, theirs = (
             dict(_leaves({"frames": frames.model_dump(), **model.model_dump(exclude=_FREE)}))
             for frames, model in [
-                (self.params.frames, self.model(name)),
-                (FrameSettings(), self._resolve(origin, {})),
+                (self.params.frames, self.model(name, dataset)),
+                (FrameSettings(), self._resolve(published[0], dataset, {}, {})),
             ]
         )
         departures = tuple(
@@ -86,7 +105,22 @@ class Catalog:
             for key, value in ours.items()
             if value != theirs.get(key)
         )
-        return Paper(claims[origin], departures)
+        protocol = _recipes()["protocols"][published[-1]]
+        return Paper(_recipes()["published"][published[0]], departures, protocol)
+
+    def _model(self, name: str, dataset: str = "") -> Model:
+        """A model's settings on a dataset. Its name may go on with `+<protocol>` and `+seed<n>`."""
+        plain, *suffixes = name.split("+")
+        changes: Tree = {}
+        for suffix in suffixes:
+            if seed := _SEED.fullmatch(suffix):
+                changes["train"] = {"seed": int(seed[1])}
+            elif suffix in get_args(Protocol):
+                changes["protocol"] = suffix
+            else:
+                nearest = suggest(suffix, [*get_args(Protocol), "seed1"])
+                raise InputError(f"'{name}': '{suffix}' is no protocol and no seed. {nearest}")
+        return self._resolve(plain, dataset, self._entries, changes)
 
     def _lineage(self, name: str, entries: Mapping[str, Tree]) -> list[str]:
         """The model, its base, that one's base, and so on."""
@@ -103,51 +137,39 @@ class Catalog:
             current = _entry(current, entries).get("base")
         return lineage
 
-    def _resolve(self, name: str, entries: Mapping[str, Tree]) -> Model:
+    def _resolve(self, name: str, dataset: str, entries: Mapping[str, Tree], last: Tree) -> Model:
         tree: Tree = {}
         for ancestor in reversed(self._lineage(name, entries)):
-            tree = _overlay(tree, _recipes()["models"].get(ancestor, {}))
-            tree = _overlay(tree, entries.get(ancestor, {}))
-        tree.pop("base", None)
+            for entry in _recipes()["models"].get(ancestor, {}), entries.get(ancestor, {}):
+                special = validate(_PerDataset, entry, ("models", ancestor)).per_dataset
+                tree = _overlay(_overlay(tree, entry), special.get(dataset, {}))
+        tree = {key: value for key, value in tree.items() if key not in ("base", "per_dataset")}
         if "network" not in tree:
             raise InputError(
                 f"params.yaml: models.{name} is not built in, so it needs a `base` or a `network`. "
                 + suggest(name, self.model_names - {name})
             )
-        model = _validate(Model, tree, ("models", name))
+        model = validate(Model, _overlay(tree, last), ("models", name))
         options = options_class(find_network(model.network))
-        checked = _validate(options, model.options, ("models", name, "options"))
+        checked = validate(options, model.options, ("models", name, "options"))
         return model.model_copy(update={"options": checked.model_dump(mode="json")})
 
 
+class _PerDataset(Settings, extra="ignore"):
+    per_dataset: dict[str, Tree] = Field(default_factory=dict)
+
+
 # A run that differs only in these still follows the paper; its splits are judged apart.
-_FREE: Any = {"splits": True, "train": {"seed", "precision"}}
+_FREE: Any = {"splits": True, "protocol": True, "train": {"seed", "precision", "micro_batch"}}
 
 
 @cache
 def _recipes() -> Tree:
-    return _read_yaml(Path(__file__).with_name("recipes.yaml"))
+    return read_yaml(Path(__file__).with_name("recipes.yaml"))
 
 
 def _entry(name: str, entries: Mapping[str, Tree]) -> Tree:
     return _overlay(_recipes()["models"].get(name, {}), entries.get(name, {}))
-
-
-def _read_yaml(path: Path) -> Any:
-    try:
-        # DVC's parser: to PyYAML, which Snakemake uses, 1e-4 is a string.
-        return YAML(typ="safe").load(path.read_bytes()) or {}
-    except FileNotFoundError:
-        raise InputError(
-            f"There is no {path} here. Go to a project, or make one with `actionmill init DIR`."
-        ) from None
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise InputError(
-            f"{path}{line}: {problem}. Save it as YAML in UTF-8, indented with spaces."
-        ) from None
 
 
 def _overlay(base: Tree, changes: Tree) -> Tree:
@@ -164,33 +186,3 @@ def _leaves(tree: Tree, prefix: str = "") -> Iterator[tuple[str, object]]:
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def _validate(kind: type[S], tree: object, where: tuple[str, ...]) -> S:
-    try:
-        return kind.model_validate(tree)
-    except ValidationError as error:
-        # A mistyped key is also a missing one; the unknown spelling is the better clue.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(_explain(kind, first, where)) from None
-
-
-def _explain(kind: type[Settings], problem: ErrorDetails, where: tuple[str, ...]) -> str:
-    location = [str(part) for part in problem["loc"] if "[" not in str(part)]
-    heading = f"params.yaml: {'.'.join([*where, *location]) or 'the top level'}"
-    if problem["type"] == "extra_forbidden":
-        for parent in location[:-1]:
-            annotation: Any = kind.model_fields[parent].annotation
-            kind = (get_args(annotation) or [annotation])[0]
-        keys = [*kind.model_fields, *["base"] * (kind is Model)]
-        return f"{heading} is not a setting. {suggest(location[-1], keys)}"
-    if problem["type"] == "missing":
-        return f"{heading} is missing. Add it."
-    message = {
-        "model_type": "Input should be settings, written as `key: value`",
-        "dict_type": "Input should be settings, written as `key: value`",
-        "tuple_type": "Input should be a list, written as [a, b] or []",
-    }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-    if isinstance(problem["input"], dict):
-        return f"{heading}: {message}."
-    return f"{heading} is {problem['input']!r}. {message}."

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from actionmill.datasets.manifest import manifest_path, stored_manifest, survey,
 from actionmill.errors import InputError
 from actionmill.files import replacing
 from actionmill.params import Catalog
-from actionmill.planning.plan import split_experiment
+from actionmill.planning.experiment import split_experiment
+from actionmill.planning.study import experiments_of
+from actionmill.validation import read_yaml
 
 _COPIED = ["Snakefile", "dvc.yaml", "params.yaml", "profiles/default/config.yaml"]
 _IGNORED = {
@@ -48,7 +51,8 @@ def init(folder: Path) -> None:
         with (folder / name).open("a") as file:
             file.writelines(f"\n{pattern}" for pattern in [*patterns, ""])
     with _editing(folder / "params.yaml") as params:
-        params["experiments"]["main"].clear()
+        params["experiments"]["main"] = []
+        params["experiments"]["studies"].clear()
         del params["datasets"][:]
         params["datasets"].append("demo")
     if not (folder / ".git").exists():
@@ -58,9 +62,17 @@ def init(folder: Path) -> None:
         _dvc("config", "core.analytics", "false", folder=folder)
 
 
-def record(experiments: list[str]) -> None:
-    """Lists experiments in params.yaml and has DVC version them. Only what is stale is built."""
+def record(names: list[str]) -> None:
+    """Lists experiments and studies in params.yaml and has DVC version them, built if stale."""
     catalog, stages = Catalog(), []
+    experiments = [name for name in names if "_" in name]
+    studies = [name for name in names if "_" not in name]
+    for study in studies:
+        experiments += chain(*experiments_of(study, catalog).values())
+    if studies and "study" not in read_yaml(Path("dvc.yaml"))["stages"]:
+        raise InputError(
+            f"dvc.yaml has no stage for studies. Copy {template() / 'dvc.yaml'} over it."
+        )
     datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
     with _editing(Path("params.yaml")) as params:
         for name, dataset in datasets.items():
@@ -70,6 +82,10 @@ def record(experiments: list[str]) -> None:
                 params["datasets"].append(dataset)
             group = "demo" if name in catalog.params.experiments.demo else "main"
             stages += [f"data@{dataset}", f"{group}@{name}"]
+        for study in studies:
+            if study not in params.setdefault("experiments", {}).setdefault("studies", []):
+                params["experiments"]["studies"].append(study)
+            stages.append(f"study@{study}")
     _dvc("repro", *dict.fromkeys(stages), folder=Path())
 
 

@@ -58,3 +58,24 @@ class ReportFiles:
     @property
     def all(self) -> tuple[Path, ...]:
         return self.summary, self.metrics, self.predictions, self.curves
+
+
+@dataclass(frozen=True)
+class StudyFiles:
+    summary: Path  # reports/studies/<name>.json
+
+    @property
+    def name(self) -> str:
+        return self.summary.stem
+
+    @property
+    def folder(self) -> Path:
+        return self.summary.with_suffix("")
+
+    @property
+    def markdown(self) -> Path:
+        return self.summary.with_suffix(".md")
+
+    @property
+    def all(self) -> tuple[Path, ...]:
+        return self.summary, self.markdown

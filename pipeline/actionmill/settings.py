@@ -40,7 +40,13 @@ class FrameSettings(Settings):
 class IndexSettings(Settings):
     test_fraction: float = Field(default=0.2, gt=0, lt=1)
     val_fraction: Share = 0.125
+    folds: int = Field(default=5, ge=2, le=50)
     max_unreadable: float = Field(default=0.05, ge=0, le=1)
+
+
+class Downloads(Settings):
+    kinetics400: bool = False  # hundreds of gigabytes, so only on request
+    mirror: str | None = Field(default=None, pattern="^https?://")
 
 
 class Runtime(Settings):
@@ -53,6 +59,8 @@ class Runtime(Settings):
 
 
 FlowMethod = Literal["tvl1", "farneback"]
+Protocol = Literal["official", "by-source", "group-kfold", "random", "kfold"]
+Fusion = Literal["average", "fitted", "weighted", "max", "concat", "svm", "conv3d", "bilinear"]
 Zoom = Annotated[float, Field(ge=1)]
 
 
@@ -63,11 +71,29 @@ class Input(Settings):
     zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
 
 
+class Augmentation(Settings):
+    """HTB-ResNeSt's. Shifts are shares of the crop's side, and angles are degrees."""
+
+    scale: Share = 0.2
+    shift: Share = 16 / 224
+    rotation: float = Field(default=10, ge=0, le=180)
+    joint_chance: float = Field(default=0.5, ge=0, le=1)
+    joint_shift: Share = 0.1
+    joint_rotation: float = Field(default=15, ge=0, le=180)
+    lightness: NonNegativeFloat = 10
+    chroma: NonNegativeFloat = 5
+    speed: Share = 0.2
+    skips: float = Field(default=0.5, ge=0, le=10)
+    drop_chance: float = Field(default=0.2, ge=0, le=1)
+    drop_share: Share = 0.25
+
+
 class ClipInput(Input):
     """Frames spread over a fixed span of real time."""
 
     seconds: PositiveFloat
     differences: bool = False  # each frame's change to the next, in place of its colours
+    augment: Augmentation | None = None
 
 
 class StillsInput(Input):
@@ -134,12 +160,16 @@ class Training(Settings):
     epochs: PositiveInt
     lr: PositiveFloat
     batch_size: int = Field(default=32, ge=2)  # batch norm and the contrastive losses need two
+    micro_batch: int | None = Field(default=None, ge=2)  # the most that a device takes at once
+    lr_batch: PositiveInt | None = None  # `lr` is for batches of this size, and scales with them
     clips_per_class: PositiveInt | None = None
     optimizer: Literal["sgd", "adamw"] = "sgd"
     momentum: Share = 0.9
     weight_decay: NonNegativeFloat = 1e-4
+    decay_only_weights: bool = False
     schedule: Literal["cosine", "constant"] = "cosine"
     warmup: Share = 0.0
+    warmup_rate: Share | None = None  # a constant share of the peak, in place of a ramp
     flip: bool = True
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
@@ -186,13 +216,42 @@ class Model(Settings):
     inputs: Inputs
     train: Training
     test: Testing = Testing()
-    fusion: Literal["average", "fitted"] = "average"
+    fusion: Fusion = "average"
+    hold_out: bool = False
+    protocol: Protocol | None = None  # None for the dataset's own
     splits: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
 
     @property
     def holds_out(self) -> bool:
         """Whether validation clips choose something, and so are not trained on."""
-        return self.train.keep == "best" or self.fusion == "fitted"
+        return self.hold_out or self.train.keep == "best" or self.fusion not in ("average", "max")
 
     def for_training(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"network", "options", "inputs", "train"})
+
+
+class Study(Settings):
+    """Experiments for one table: those listed, and each of `models` on each of `datasets`."""
+
+    about: str = ""
+    experiments: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    seeds: tuple[NonNegativeInt, ...] | None = Field(default=None, min_length=1)
+    compare: Literal["each", "first"] = "each"
+
+    @property
+    def rows(self) -> list[str]:
+        crossed = (f"{dataset}_{model}" for dataset in self.datasets for model in self.models)
+        return list(dict.fromkeys([*self.experiments, *crossed]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_plain_list(cls, value: object) -> object:
+        return {"experiments": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if bool(self.datasets) != bool(self.models) or not self.rows:
+            raise ValueError("give `experiments`, or both `datasets` and `models`")
+        return self

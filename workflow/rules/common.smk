@@ -6,7 +6,7 @@ import sys
 import joblib
 
 from actionmill.errors import InputError, exiting_on_bad_input
-from actionmill.planning.plan import VideosNeeded
+from actionmill.planning.dataset import VideosNeeded
 from actionmill.planning.session import Session
 from actionmill.planning.task import VERSIONS
 from actionmill.planning.tickets import FOLDER_VARIABLE
@@ -27,6 +27,8 @@ if "host_cpus" not in workflow.global_resources:
 wildcard_constraints:
     dataset="[^/]+",
     experiment="[^/]+",
+    protocol="(/[a-z-]+)?",
+    study="[^/]+",
     settings="[^/]+",
     shard=r"\d+",
     split=r"\d+",
@@ -75,11 +77,7 @@ def from_plan(find_inputs):
 def planned(output):
     @from_plan
     def inputs(wildcards):
-        needs = session.needs(
-            output.format(**wildcards),
-            dataset=wildcards.get("dataset"),
-            experiment=wildcards.get("experiment"),
-        )
+        needs = session.needs(output.format(**wildcards), dict(wildcards))
         return [*needs.fresh, *map(ancient, needs.ancient)]
 
     return inputs
@@ -90,4 +88,5 @@ def reports_of(experiments):
 
 
 def listed_reports(wildcards):
-    return reports_of(session.catalog.params.listed)
+    params = session.catalog.params
+    return reports_of([*params.listed, *(f"studies/{name}" for name in params.experiments.studies)])

@@ -2,7 +2,7 @@ MANIFEST = "data/manifest/{dataset}/manifest.json"
 FRAMES = "data/frames/{dataset}/{settings}/{shard}.stamp"
 TILES = "data/tiles/{dataset}/{settings}/{shard}.stamp"
 FLOW = "data/flow/{dataset}/{settings}/{shard}.stamp"
-INDEX = "data/index/{dataset}.csv"
+INDEX = "data/index/{dataset}{protocol}.csv"
 
 
 checkpoint fetch:
@@ -76,7 +76,7 @@ rule index:
     output:
         update(INDEX),
     log:
-        "logs/index/{dataset}.log",
+        "logs/index/{dataset}{protocol}.log",
     resources:
         host_cpus=1,
     shell:

@@ -1,6 +1,7 @@
 MODEL = "models/{experiment}/split{split}/model.json"
 SCORES = "models/{experiment}/split{split}/scores.stamp"
 REPORT = "reports/{experiment}.json"
+STUDY = "reports/studies/{study}.json"
 
 
 rule train:
@@ -38,6 +39,20 @@ rule report:
         update(REPORT),
     log:
         "logs/report/{experiment}.log",
+    localrule: True
+    resources:
+        host_cpus=1,
+    shell:
+        RUN_JOB
+
+
+rule study:
+    input:
+        planned(STUDY),
+    output:
+        update(STUDY),
+    log:
+        "logs/study/{study}.log",
     localrule: True
     resources:
         host_cpus=1,

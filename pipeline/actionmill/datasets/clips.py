@@ -23,5 +23,15 @@ class Clip(NamedTuple):
         return self.video if whole else f"{self.video}#t={self.start},{self.end}"
 
     @property
+    def footage(self) -> str:
+        """The clip's identity under any name."""
+        return self.sha256 + self.name.removeprefix(self.video)
+
+    @property
+    def has_named_group(self) -> bool:
+        """Whether a list or the file's name tells its source. Else the group is the path."""
+        return self.group != self.video
+
+    @property
     def is_cached(self) -> bool:
         return bool(self.label and self.sha256)

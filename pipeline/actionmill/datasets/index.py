@@ -1,19 +1,17 @@
 """The index: every usable clip with its label and sides, and why each other clip is left out."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from actionmill.datasets.clips import TEST, VAL, Clip
-from actionmill.datasets.manifest import BY_SOURCE, OFFICIAL, Manifest
-from actionmill.datasets.splits import hold_out
+from actionmill.datasets.clips import Clip
 from actionmill.errors import check_format
 from actionmill.files import read_csv, read_json, write_csv, write_json
-from actionmill.settings import IndexSettings
 
 FORMAT = 1
 UNASSIGNED, MISSING, REJECTED = "unassigned", "missing", "rejected"
+_DESCRIBED = ("protocol", "notes", "shares", "drawn")
 
 
 class LeftOut(NamedTuple):
@@ -32,6 +30,10 @@ class Index:
     protocol: str
     clips: list[Clip]
     left_out: list[LeftOut]
+    notes: list[str] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)  # for test and validation
+    # The side of each clip that was ever drawn, by its footage and by its name.
+    drawn: dict[str, str] = field(default_factory=dict)
 
     @property
     def classes(self) -> list[str]:
@@ -39,31 +41,6 @@ class Index:
 
     def on(self, split: int, sides: Collection[str]) -> list[Clip]:
         return [clip for clip in self.clips if clip.sides[split - 1] in sides]
-
-    @classmethod
-    def build(cls, manifest: Manifest, rejected: Mapping[str, str], shares: IndexSettings) -> Self:
-        stray = "no list names it" if manifest.protocol == OFFICIAL else "it is in no class folder"
-        clips, left_out = [], []
-        for clip in manifest.clips:
-            if not clip.label:
-                left_out.append(LeftOut(clip.name, UNASSIGNED, stray))
-            elif not clip.sha256:
-                left_out.append(LeftOut(clip.name, MISSING, "the file is not there"))
-            elif clip.name in rejected:
-                left_out.append(LeftOut(clip.name, REJECTED, rejected[clip.name]))
-            else:
-                clips.append(clip)
-        columns = []
-        for sides in map(list, zip(*(clip.sides for clip in clips), strict=True)):
-            if manifest.protocol == BY_SOURCE:
-                sides = hold_out(clips, sides, TEST, shares.test_fraction)
-            if VAL not in sides:
-                sides = hold_out(clips, sides, VAL, shares.val_fraction)
-            columns.append(sides)
-        rows = zip(clips, zip(*columns, strict=True), strict=True)
-        return cls(
-            manifest.protocol, [clip._replace(sides=sides) for clip, sides in rows], left_out
-        )
 
     def write(self, path: Path) -> None:
         table, left_out, about = index_files(path)
@@ -75,7 +52,8 @@ class Index:
         )
         write_csv(left_out, LeftOut._fields, self.left_out)
         digests = {clip.video: clip.sha256 for clip in self.clips}
-        write_json(about, {"format": FORMAT, "protocol": self.protocol, "sha256": digests})
+        described = {key: getattr(self, key) for key in _DESCRIBED}
+        write_json(about, {"format": FORMAT, **described, "sha256": digests})
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -94,4 +72,7 @@ class Index:
             )
             for row in read_csv(table)
         ]
-        return cls(about["protocol"], clips, [LeftOut(**row) for row in read_csv(left_out)])
+        described = {key: about[key] for key in _DESCRIBED if key in about}
+        return cls(
+            clips=clips, left_out=[LeftOut(**row) for row in read_csv(left_out)], **described
+        )

@@ -14,6 +14,8 @@ from actionmill.files import read_json, remembered_digests, write_json
 
 FORMAT = 1
 OFFICIAL, GIVEN, BY_SOURCE = "official", "given", "by-source"
+K_FOLD = ("group-kfold", "kfold")
+CLIP_WISE = ("random", "kfold")  # the papers' protocols, which pay no heed to sources
 
 _CLIPS_PER_SHARD = 256
 _SOURCE_BYTES_PER_SHARD = 2**28
@@ -39,11 +41,12 @@ class Manifest:
     def write(self, path: Path) -> None:
         write_json(path, {"format": FORMAT, "columns": Clip._fields, **vars(self)}, indent=None)
 
-    def usable_splits(self) -> list[int]:
-        """The splits, counted from 1, that have videos on both sides."""
-        needed = {TRAIN} if self.protocol == BY_SOURCE else {TRAIN, TEST}
+    def usable_splits(self, protocol: str, folds: int) -> list[int]:
+        """A protocol's splits, counted from 1, without those that lack videos on a side."""
+        if protocol not in (OFFICIAL, GIVEN):
+            return list(range(1, 1 + (folds if protocol in K_FOLD else 1)))
         columns = zip(*(clip.sides for clip in self.clips if clip.is_cached), strict=True)
-        return [number for number, sides in enumerate(columns, 1) if needed <= set(sides)]
+        return [number for number, sides in enumerate(columns, 1) if {TRAIN, TEST} <= set(sides)]
 
 
 def manifest_path(dataset: str) -> Path:

@@ -1,50 +1,63 @@
-"""Draws test and validation clips so that no source is on two sides."""
+"""Draws test and validation clips a whole source at a time."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from actionmill.datasets.clips import TRAIN, Clip
 from actionmill.files import digest
 
+Source = list[int]  # the rows of the clips that stay together
 
-def hold_out(clips: Sequence[Clip], sides: Sequence[str], side: str, share: float) -> list[str]:
-    """Moves about `share` of each class's training clips to `side`, whole sources at a time.
+
+def hold_out(
+    clips: Sequence[Clip], sources: Sequence[Source], sides: Sequence[str], side: str, share: float
+) -> list[str]:
+    """Moves training sources to `side` until it has about `share` of each class.
 
     A class with two sources or more gives at least one, and every class keeps one.
     """
     result = list(sides)
-    by_label: dict[str, list[list[int]]] = defaultdict(list)
-    for source in _sources(clips, [row for row, each in enumerate(sides) if each == TRAIN]):
-        by_label[clips[source[0]].label].append(source)
-    for sources in by_label.values():
-        # By a hash of the name, so that one more video leaves the order of the others alone.
-        sources.sort(key=lambda source: digest(side, clips[source[0]].group))
-        wanted, held = share * sum(map(len, sources)), 0
-        for source in sources[:-1]:
-            if not share or (held and held + len(source) / 2 > wanted):
-                break
-            held += len(source)
-            for row in source:
-                result[row] = side
+    held, left = (
+        Counter(clip.label for clip, each in zip(clips, sides, strict=True) if each == wanted)
+        for wanted in (side, TRAIN)
+    )
+    wanted = {label: share * count for label, count in (held + left).items()}
+    full: set[str] = set()
+    for source in _shuffled(clips, sources, side) if share else []:
+        rows = [row for row in source if sides[row] == TRAIN]
+        sizes = Counter(clips[row].label for row in rows)
+        if full.issuperset(sizes) or any(size == left[label] for label, size in sizes.items()):
+            continue
+        excess = sum(held[label] + size / 2 - wanted[label] for label, size in sizes.items())
+        if excess > 0 and all(held[label] for label in sizes):
+            full.update(sizes)
+            continue
+        held.update(sizes)
+        left.subtract(sizes)
+        for row in rows:
+            result[row] = side
     return result
 
 
-def _sources(clips: Sequence[Clip], rows: list[int]) -> list[list[int]]:
-    """The rows, joined where they share a group or the same bytes."""
-    parents: dict[str, str] = {}
+def folds_of(clips: Sequence[Clip], sources: Sequence[Source], count: int) -> list[int]:
+    """Each clip's fold. A source goes where its classes, and then all classes, have least."""
+    folds, filled = [0] * len(clips), [Counter[str]() for _ in range(count)]
+    totals = [0] * count
+    for source in sorted(_shuffled(clips, sources, "fold"), key=len, reverse=True):
+        labels = Counter(clips[row].label for row in source)
+        loads = [sum(each[label] for label in labels) for each in filled]
+        _, _, fold = min(zip(loads, totals, range(count), strict=True))
+        filled[fold].update(labels)
+        totals[fold] += len(source)
+        for row in source:
+            folds[row] = fold
+    return folds
 
-    def root(group: str) -> str:
-        while group in parents:
-            group = parents[group]
-        return group
 
-    first_with: dict[tuple[object, ...], str] = {}
-    for row in rows:
-        clip = clips[row]
-        twin = first_with.setdefault((clip.sha256, clip.start, clip.end), clip.group)
-        if root(clip.group) != root(twin):
-            parents[root(clip.group)] = root(twin)
-    joined = defaultdict(list)
-    for row in rows:
-        joined[root(clips[row].group)].append(row)
-    return list(joined.values())
+def _shuffled(clips: Sequence[Clip], sources: Sequence[Source], salt: str) -> list[Source]:
+    # By a hash of the name, so that one more video leaves the order of the others alone.
+    def key(source: Source) -> tuple[str, str]:
+        first = clips[source[0]]
+        return digest(salt, first.group if len(source) > 1 else first.name), first.name
+
+    return sorted(sources, key=key)

@@ -29,9 +29,13 @@ class Scores:
         """(videos, classes): the mean over the views."""
         return self.pathways[pathway].mean(axis=(1, 2))
 
+    def by_pathway(self) -> Probabilities:
+        """(pathways, videos, classes)."""
+        return np.stack([self.of(pathway) for pathway in self.pathways])
+
     def fused(self) -> Probabilities:
         """(videos, classes): the mean over the pathways."""
-        return np.mean([self.of(pathway) for pathway in self.pathways], axis=0)
+        return self.by_pathway().mean(axis=0)
 
 
 def write_scores(path: Path, sides: Mapping[str, Scores]) -> None:
@@ -43,9 +47,12 @@ def write_scores(path: Path, sides: Mapping[str, Scores]) -> None:
         np.savez(file, **arrays)
 
 
-def read_scores(path: Path, side: str) -> Scores:
+def read_scores(path: Path, side: str) -> Scores | None:
+    """None if the run held no clips of that side out."""
     with np.load(path) as arrays:
         check_format(path, int(arrays["format"]), FORMAT)
+        if f"{side}/clips" not in arrays:
+            return None
         prefix = f"{side}/pathways/"
         pathways = {
             key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-from actionmill.loading import pixels
-from actionmill.loading.crops import Box
+from actionmill.loading import augment, pixels
+from actionmill.loading.crops import Box, draw_crop
 from actionmill.loading.feed import Feed, Size
 from actionmill.loading.pixels import Packed
 from actionmill.settings import ClipInput, FlowInput, Inputs, StillsInput, SuperImageInput
@@ -39,6 +40,21 @@ class ColourFeed(Feed):
 @dataclass(frozen=True)
 class ClipFeed(ColourFeed):
     settings: ClipInput
+
+    def sample(self, video: PackedVideo, rng: np.random.Generator, *, flip: bool) -> Packed:
+        settings = self.settings
+        if settings.augment is None:
+            return super().sample(video, rng, flip=flip)
+        box = draw_crop(settings, video.width, video.height, rng)
+        drawn = augment.draw(settings.augment, box, settings.size, settings.frames, flip, rng)
+        moments = drawn.moments * settings.seconds / settings.frames
+        start = sampling.random_start(video.times, moments[-1], rng)
+        indices = sampling.shown_at(video.times, start + moments)
+        return (
+            *pixels.warp(video, indices, drawn.warp, settings.size),
+            torch.from_numpy(drawn.lab_shift).float().repeat(settings.frames, 1),
+            torch.from_numpy(drawn.visible),
+        )
 
     def _draw(self, video: PackedVideo, rng: np.random.Generator) -> Indices:
         return self._window(video, sampling.random_start(video.times, self.settings.seconds, rng))

@@ -4,7 +4,7 @@ Frames are cropped and resized as YUV bytes, half the size of RGB, and become fl
 device, once per batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from actionmill.loading.augment import shift_in_lab
 from actionmill.loading.crops import Box
 from actionmill.video import flow_cache
 from actionmill.video.convert import plane_arrays
@@ -31,6 +32,7 @@ cv2.setNumThreads(0)
 
 # What crosses to the device: tensors, mostly of bytes, whose first axis is time.
 Packed = Sequence[Tensor]
+Plane = NDArray[np.uint8]
 
 
 def on_device(packed: Packed, device: torch.device) -> Packed:
@@ -44,15 +46,39 @@ def cut(
 
     Gives luma (T, H, W) and chroma (T, 2, H/2, W/2).
     """
+    boxes = {1: box, 2: Box(*(length // 2 for length in box))}
+    return _planes(
+        video, indices, size, lambda plane, shrink, out: _resize(plane, boxes[shrink], out, flip)
+    )
+
+
+def warp(video: PackedVideo, indices: Indices, matrix: NDArray[np.float64], side: int) -> Packed:
+    """As `cut`, through an affine map (2, 3) from places in the result to places in the frames."""
+
+    def sample(plane: Plane, shrink: int, out: Plane) -> None:
+        # OpenCV counts from the middle of the first pixel, and the matrix from its corner.
+        offset = matrix[:, 2] / shrink + matrix[:, :2].sum(1) / 2 - 0.5
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        in_pixels = np.column_stack([matrix[:, :2], offset])
+        cv2.warpAffine(plane, in_pixels, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+
+    return _planes(video, indices, (side, side), sample)
+
+
+def _planes(
+    video: PackedVideo,
+    indices: Indices,
+    size: tuple[int, int],
+    fill: Callable[[Plane, int, Plane], None],
+) -> Packed:
     width, height = size
     luma = np.empty((len(indices), height, width), np.uint8)
     chroma = np.empty((len(indices), 2, height // 2, width // 2), np.uint8)
-    half_box = Box(*(length // 2 for length in box))
     for row, picture in enumerate(video.pictures(indices)):
         y, u, v = plane_arrays(picture)
-        _resize(y, box, luma[row], flip)
-        _resize(u, half_box, chroma[row, 0], flip)
-        _resize(v, half_box, chroma[row, 1], flip)
+        fill(y, 1, luma[row])
+        fill(u, 2, chroma[row, 0])
+        fill(v, 2, chroma[row, 1])
     return torch.from_numpy(luma), torch.from_numpy(chroma)
 
 
@@ -72,7 +98,7 @@ def cut_flow(
     return torch.from_numpy(codes[rows]), flow_cache.PIXELS_PER_CODE * stretch.repeat(len(rows), 1)
 
 
-def _resize(plane: NDArray[np.uint8], box: Box, target: NDArray[np.uint8], flip: bool) -> None:
+def _resize(plane: Plane, box: Box, target: Plane, flip: bool) -> None:
     cropped = plane[box.top : box.top + box.height, box.left : box.left + box.width]
     cv2.resize(cropped, target.shape[::-1], target)
     if flip:
@@ -86,8 +112,11 @@ def normalised_flow(packed: Packed) -> Tensor:
 
 
 def normalised_rgb(packed: Packed) -> Tensor:
-    """float32 (..., 3, H, W), with `MEAN` taken off and divided by `STD`."""
-    luma, chroma = packed
+    """float32 (..., 3, H, W), with `MEAN` taken off and divided by `STD`.
+
+    Augmented samples also bring each frame's shift in Lab, and whether it is visible.
+    """
+    luma, chroma, *augmented = packed
 
     def constant(values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32).to(luma.device, non_blocking=True)
@@ -99,4 +128,7 @@ def normalised_rgb(packed: Packed) -> Tensor:
     tint = torch.stack([tint, tint], dim=-1).flatten(-2).unsqueeze(-2)
     rows = luma.float().unflatten(-2, (-1, 2)).unsqueeze(-4)
     rgb = torch.add(tint, rows, alpha=_LUMA_GAIN).flatten(-3, -2).clamp_(0, 1)
-    return rgb.sub_(constant(MEAN)[:, None, None]).div_(constant(STD)[:, None, None])
+    if augmented:
+        rgb = shift_in_lab(rgb, augmented[0])
+    rgb.sub_(constant(MEAN)[:, None, None]).div_(constant(STD)[:, None, None])
+    return rgb.mul_(augmented[1][..., None, None, None]) if augmented else rgb

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from actionmill.errors import InputError
 from actionmill.models import contrastive
-from actionmill.models.network import Network, Output, Pathway
-from actionmill.settings import Inputs, NetworkOptions
+from actionmill.models.network import Network, Output, Pathway, Pretrained
+from actionmill.settings import BackboneOptions, Inputs, NetworkOptions
 
 Shape = tuple[int, ...]
 _EXPANSION = 4
@@ -23,6 +25,7 @@ class Options(NetworkOptions):
     beta: float = Field(default=0.6, ge=0)
     temperature: float = Field(default=0.5, gt=0)
     projection: PositiveInt | None = None
+    spatial: BackboneOptions | None = None  # a timm ResNet, for res2 to res5
 
     def gmacs(self, inputs: Inputs) -> float:
         # Table 1's network, scaled: first convolutions grow with the width, the rest by its square.
@@ -96,14 +99,49 @@ def stages(
     return blocks
 
 
-def spatial_body(width: int, blocks: Shape) -> nn.Sequential:
-    stem_width = width // 2
-    stem = nn.Sequential(
-        *conv_norm_relu(3, stem_width, (7, 7), 2),
-        *conv_norm_relu(stem_width, stem_width, (7, 7), 3),
+def spatial_stem(width: int, channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        *conv_norm_relu(3, width, (7, 7), 2),
+        *conv_norm_relu(width, channels, (7, 7), 3),
         nn.MaxPool2d(3, 2, 1),
     )
-    return nn.Sequential(stem, *stages(spatial_block, stem_width, width, blocks))
+
+
+def spatial_body(width: int, blocks: Shape) -> nn.Sequential:
+    stem = spatial_stem(width // 2, width // 2)
+    return nn.Sequential(stem, *stages(spatial_block, width // 2, width, blocks))
+
+
+class PretrainedSpatial(Pathway, Pretrained):
+    """The paper's stem, from scratch and widened to fit, before the stages of a timm ResNet."""
+
+    def __init__(self, options: Options, inputs: Inputs, classes: int) -> None:
+        self._options, self._inputs = options, inputs
+        resnet, blocks = self._resnet(pretrained=False)
+        stem = spatial_stem(options.spatial_width // 2, resnet.bn1.num_features)
+        super().__init__(
+            reads="super_image",
+            body=nn.Sequential(stem, *blocks),
+            width=resnet.num_features,
+            classes=classes,
+            dropout=options.dropout,
+        )
+
+    def load_pretrained(self) -> None:
+        for ours, trained in zip(self.blocks()[1:], self._resnet(pretrained=True)[1], strict=True):
+            ours.load_state_dict(trained.state_dict())
+
+    def _resnet(self, *, pretrained: bool) -> tuple[Any, list[nn.Module]]:
+        from actionmill.models.backbone import Backbone  # timm is slow to import
+
+        assert self._options.spatial
+        backbone = Backbone(self._options.spatial, next(iter(self._inputs.declared().values())))
+        if not hasattr(backbone.model, "layer4"):
+            raise InputError("params.yaml: options.spatial must name a ResNet, such as resnet50.")
+        if pretrained:
+            backbone.load_pretrained()
+        layers = (backbone.model.get_submodule(f"layer{number}") for number in range(1, 5))
+        return backbone.model, [block for layer in layers for block in layer.children()]
 
 
 def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
@@ -117,7 +155,7 @@ def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
 
 
 class HDCA(Network):
-    def __init__(self, options: Options, classes: int) -> None:
+    def __init__(self, options: Options, classes: int, spatial: Pathway | None = None) -> None:
         def pathway(reads: str, body: Callable[[int, Shape], nn.Sequential], width: int) -> Pathway:
             return Pathway(
                 reads=reads,
@@ -128,7 +166,7 @@ class HDCA(Network):
             )
 
         super().__init__(
-            spatial=pathway("super_image", spatial_body, options.spatial_width),
+            spatial=spatial or pathway("super_image", spatial_body, options.spatial_width),
             temporal=pathway("clip", temporal_body, options.temporal_width),
         )
         self.options = options
@@ -161,4 +199,5 @@ class HDCA(Network):
 
 
 def build(options: Options, inputs: Inputs, classes: int) -> Network:
-    return HDCA(options, classes)
+    spatial = PretrainedSpatial(options, inputs, classes) if options.spatial else None
+    return HDCA(options, classes, spatial)

@@ -23,7 +23,7 @@ class Pretrained(nn.Module, ABC):
 class Pathway(nn.Module):
     """A classifier of the declared inputs that it `reads`.
 
-    `body` ends in `width` channels; its children are the units that are compiled or recomputed.
+    `body` ends in `width` channels.
     A `frozen` pathway keeps its body's weights, and its classifier is fitted without the loop.
     """
 
@@ -49,6 +49,10 @@ class Pathway(nn.Module):
         # Pooled with the channels last, so that the gradient comes back in that faster layout.
         return feature_map.movedim(1, -1).reshape(len(feature_map), -1, self.width).mean(1)
 
+    def blocks(self) -> list[nn.Module]:
+        """The units that are compiled or recomputed."""
+        return list(self.body)
+
     def classify(self, features: Tensor) -> Tensor:
         return self.classifier(self.dropout(features))
 
@@ -69,6 +73,10 @@ class Network(nn.Module):
     def pathways_where(self, *, frozen: bool) -> dict[str, Pathway]:
         return {name: each for name, each in self.pathways.items() if each.frozen == frozen}
 
+    def trained_blocks(self) -> list[nn.Module]:
+        trained = self.pathways_where(frozen=False).values()
+        return [block for pathway in trained for block in pathway.blocks()]
+
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Output]:
         """The outputs of the pathways that the loop trains."""
         return {
@@ -84,6 +92,10 @@ class Network(nn.Module):
             )
             for name, output in outputs.items()
         }
+
+    def frozen_after_warmup(self) -> list[nn.Module]:
+        """The parts that learn during the warm-up only."""
+        return []
 
     def initialise(self) -> None:
         """Loads pretrained weights. Only training calls it: a saved model needs no download."""

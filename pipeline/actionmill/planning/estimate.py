@@ -1,12 +1,17 @@
 """A rough price of the training ahead, so that nobody starts weeks of work unawares."""
 
+from collections import Counter
+
 import joblib
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL
-from actionmill.planning.plan import ExperimentPlan
+from actionmill.datasets.manifest import GIVEN, OFFICIAL
+from actionmill.network_files import options_of
+from actionmill.planning.experiment import ExperimentPlan
+from actionmill.settings import IndexSettings
 
-# Billions of multiply-adds a second. The CPU's is measured (docs/performance.md) and the GPU's
-# assumed.
+# Billions of multiply-adds a second: a core's in HDCA's training step without bf16, and a guess
+# for a GPU.
 _CORE_RATE = 20
 _GPU_RATE = 10_000
 _WORTH_SAYING_SECONDS = 600
@@ -17,11 +22,15 @@ def estimate(experiment: ExperimentPlan, cores: int | None) -> str | None:
     model = experiment.model
     splits = [split for split, run in experiment.runs.items() if not run.job.is_done()]
     cached = [clip for clip in experiment.data.manifest.clips if clip.is_cached]
-    sides = [clip.sides[split - 1] for split in splits for clip in cached]
-    samples = (sides.count(TRAIN) + sides.count(VAL)) * model.train.epochs
-    views = sides.count(TEST) * model.test.clips * model.test.crops
+    if experiment.protocol in (OFFICIAL, GIVEN):
+        sides = Counter(clip.sides[split - 1] for split in splits for clip in cached)
+        trained, tested = sides[TRAIN] + sides[VAL], sides[TEST]
+    else:
+        tested = round(len(splits) * len(cached) * IndexSettings().test_fraction)
+        trained = len(splits) * len(cached) - tested
+    samples, views = trained * model.train.epochs, tested * model.test.clips * model.test.crops
     # A training step costs three forward passes.
-    work = (3 * samples + views / 2) * (experiment.options.gmacs(model.inputs) or 0)
+    work = (3 * samples + views / 2) * (options_of(model).gmacs(model.inputs) or 0)
     cores = min(cores or joblib.cpu_count(), joblib.cpu_count())
     if work / (_CORE_RATE * cores) < _WORTH_SAYING_SECONDS:
         return None
@@ -29,7 +38,7 @@ def estimate(experiment: ExperimentPlan, cores: int | None) -> str | None:
         f"Estimated cost of {experiment.name}: {samples:,} training samples in {len(splits)} "
         f"run(s) of {model.train.epochs} epochs, roughly {_span(work / (_CORE_RATE * cores))} on "
         f"{cores} CPU cores or {_span(work / _GPU_RATE)} on one GPU. For less, lower "
-        f"models.{experiment.model_name}.train.epochs in params.yaml or choose a smaller model."
+        "the model's train.epochs in params.yaml or choose a smaller model."
     )
 
 

@@ -8,17 +8,24 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from actionmill.datasets.known import RAW, layout_of
+from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.params import Catalog
 from actionmill.planning import tickets
+from actionmill.planning.dataset import DatasetPlan, VideosNeeded
 from actionmill.planning.estimate import estimate
-from actionmill.planning.plan import DatasetPlan, ExperimentPlan, VideosNeeded, split_experiment
-from actionmill.planning.task import Task
+from actionmill.planning.experiment import ExperimentPlan, split_experiment
+from actionmill.planning.study import experiments_of, study_task
+from actionmill.planning.task import SHARED_STAGES, Task
+from actionmill.settings import Protocol
+
+_FETCHED = Path(".work/fetched")
 
 
 class Needs(NamedTuple):
@@ -37,6 +44,7 @@ class Session:
         self._experiments: dict[str, ExperimentPlan] = {}
         self._tasks: dict[Path, Task] = {}
         self._scheduled: set[Task] = set()
+        self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
         self._check_lists()
         Path(".work").mkdir(exist_ok=True)
@@ -45,55 +53,81 @@ class Session:
         # Files come and go here and not later, because Snakemake lists each folder only once.
         self._now = Path(os.environ[tickets.FOLDER_VARIABLE], "now")
         self._now.touch()
-        shutil.rmtree(".work/fetched", ignore_errors=True)
+        shutil.rmtree(_FETCHED, ignore_errors=True)
 
-    def needs(self, target: str, *, dataset: str | None, experiment: str | None) -> Needs:
-        """The inputs of the job that builds `target`, which belongs to a dataset or experiment."""
-        data = self._experiment(experiment).data if experiment else self._dataset(str(dataset))
+    def needs(self, target: str, wildcards: Mapping[str, str]) -> Needs:
+        """The inputs of the job for `target`, whose wildcards name what it belongs to."""
+        if study := wildcards.get("study"):
+            self._register(study_task(study, self.catalog, self._experiment))
+        elif experiment := wildcards.get("experiment"):
+            self._experiment(experiment)
+        else:
+            self._index(wildcards["dataset"], wildcards.get("protocol", "").strip("/"))
         task = self._tasks.get(Path(target))
         if task is None:
             known = [str(path) for path in self._tasks if path.parts[0] == Path(target).parts[0]]
             raise InputError(f"params.yaml does not lead to {target}. {suggest(target, known)}")
         if task.is_current:
             return Needs([], [str(each.target) for each in task.inputs if each.is_current])
-        if experiment:
-            self._announce(self._experiment(experiment))
-        self._schedule(task, data)
-        return Needs([*(str(each.target) for each in task.inputs), str(self._now)], [])
+        if task.stage == "report":
+            self._announce(self._experiment(wildcards["experiment"]))
+        self._schedule(task)
+        earlier = [each.target for each in task.inputs]
+        if task.stage in SHARED_STAGES:  # or a cluster would train equal runs side by side
+            earlier += {self._first_of.setdefault(task.job.key, task.target)} - {task.target}
+        return Needs([*map(str, earlier), str(self._now)], [])
 
     def data_targets(self, dataset: str) -> list[str]:
         """The index and the shards that the listed experiments on a dataset read."""
         data = self._dataset(dataset)
-        tasks = [data.index, *data.frames[1]] if data.has_videos else [data.index]
-        for name in self.catalog.params.listed:
+        tasks = [data.index(), *data.frames[1]] if data.has_videos else [data.index()]
+        for name in self._listed_experiments():
             if split_experiment(name, self.catalog)[0] == dataset:
                 self._announce(self._experiment(name))
-                tasks += self._experiment(name).shard_tasks
+                tasks += [self._experiment(name).index, *self._experiment(name).shard_tasks]
         return [str(task.target) for task in dict.fromkeys(tasks)]
 
     def withdraw_stale_reports(self) -> None:
         """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
         for task in self._scheduled:
-            if task.stage == "report":
+            if task.stage in ("report", "study"):
                 for file in task.files:
                     file.unlink(missing_ok=True)
 
     def prepare_to_fetch(self, dataset: str) -> None:
-        """Forgets a dataset's plan, which its videos will change."""
-        if not layout_of(dataset).can_fetch:
+        """Issues the download's ticket, and forgets the plan that the videos will change."""
+        downloads, folder = self.catalog.params.downloads, RAW / dataset
+        is_unplugged = folder.is_symlink() and not folder.exists()
+        if is_unplugged or not layout_of(dataset).can_fetch:
             raise InputError(
                 f"There are no videos in {RAW / dataset}. Put {layout_of(dataset).contents} "
                 "there, or a link to them. If they were there, reconnect their drive."
             )
+        if not getattr(downloads, dataset, True):
+            raise InputError(
+                f"There are no videos in {folder}. To download them, which takes hundreds of "
+                f"gigabytes, set downloads.{dataset} to true in params.yaml."
+            )
+        marker = _FETCHED / dataset
+        arguments = {"dataset": dataset, "marker": marker, "mirror": downloads.mirror}
+        stamp = marker.with_name(f"{dataset}.stamp")
+        tickets.issue(marker, Task("fetch", marker, stamp, (), arguments, None).job)
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
+
+    def _listed_experiments(self) -> Iterator[str]:
+        yield from self.catalog.params.listed
+        for study in self.catalog.params.experiments.studies:
+            yield from chain(*experiments_of(study, self.catalog).values())
 
     def _check_lists(self) -> None:
         params = self.catalog.params
         try:
             for dataset in params.datasets:
                 layout_of(dataset)
-            needed = {split_experiment(name, self.catalog)[0] for name in params.listed}
+            needed = {
+                split_experiment(name, self.catalog)[0] for name in self._listed_experiments()
+            }
         except InputError as error:
             raise InputError(f"params.yaml: experiments and datasets: {error}") from None
         if unlisted := needed - set(params.datasets):
@@ -108,8 +142,13 @@ class Session:
     def _dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
             self._datasets[name] = DatasetPlan(name, self.catalog.params, frozenset(self._forced()))
-            self._register(self._datasets[name].index)
         return self._datasets[name]
+
+    def _index(self, dataset: str, protocol: str) -> None:
+        """Plans a dataset's own index and, if `protocol` is one that is drawn, that one's."""
+        self._register(self._dataset(dataset).index())
+        if protocol in {*get_args(Protocol)} - {OFFICIAL}:
+            self._register(self._dataset(dataset).index(protocol))
 
     def _experiment(self, name: str) -> ExperimentPlan:
         if name not in self._experiments:
@@ -124,14 +163,14 @@ class Session:
             for each in task.inputs:
                 self._register(each)
 
-    def _schedule(self, task: Task, data: DatasetPlan) -> None:
+    def _schedule(self, task: Task) -> None:
         """Issues tickets for a task and for all before it that are not current."""
         if task.is_current or task in self._scheduled:
             return
-        if task.stage == "frames" and not data.has_videos:
-            raise VideosNeeded(data.name)
+        if task.stage == "frames" and not self._dataset(task.arguments["dataset"]).has_videos:
+            raise VideosNeeded(task.arguments["dataset"])
         for each in task.inputs:
-            self._schedule(each, data)
+            self._schedule(each)
         self._scheduled.add(task)
         tickets.issue(task.target, task.job)
         now = self._now.stat().st_mtime

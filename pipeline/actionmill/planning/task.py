@@ -4,21 +4,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeGuard
 
 from actionmill.files import digest, read_json, remembered_digests, write_json
 
 # Raise a stage's version when its result changes for the same input. Tests guard the data stages.
 VERSIONS = {
+    "fetch": 1,
     "manifest": 1,
     "frames": 1,
     "tiles": 1,
     "flow": 1,
-    "index": 1,
-    "train": 1,
+    "index": 2,
+    "train": 2,
     "score": 1,
-    "report": 1,
+    "report": 2,
+    "study": 1,
 }
+# Stages whose equal results are copied from one experiment to another.
+SHARED_STAGES = ("train", "score")
 
 
 class Stamp(TypedDict):
@@ -46,8 +50,16 @@ class Job:
     source_stamps: tuple[Path, ...]
     forced: bool
 
-    def expected(self) -> tuple[str, list[str]]:
-        """The key and the sources that a current stamp holds."""
+    @property
+    def scratch(self) -> Path:
+        """For work that outlives a kill. It goes when the job is done."""
+        return Path(".work/checkpoints", *self.stamp.parent.parts[1:])
+
+    def was_stamped(self, stamp: Stamp | None) -> TypeGuard[Stamp]:
+        """Whether a stamp is of this very work: the same key, made from the same sources."""
+        return stamp is not None and (stamp["key"], stamp["made_from"]) == self._expected()
+
+    def _expected(self) -> tuple[str, list[str]]:
         stamps = map(read_stamp, self.source_stamps)
         return self.key, [digest(stamp and stamp["files"]) for stamp in stamps]
 
@@ -58,14 +70,10 @@ class Job:
 
     def is_done(self) -> bool:
         stamp = read_stamp(self.stamp)
-        return (
-            stamp is not None
-            and (stamp["key"], stamp["made_from"]) == self.expected()
-            and stamp["files"] == self.contents()
-        )
+        return self.was_stamped(stamp) and stamp["files"] == self.contents()
 
     def mark_done(self) -> None:
-        key, made_from = self.expected()
+        key, made_from = self._expected()
         write_json(self.stamp, Stamp(key=key, files=self.contents(), made_from=made_from))
 
 

@@ -9,17 +9,18 @@ from typing import Any, Self
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.known import layout_of
-from actionmill.datasets.manifest import BY_SOURCE, OFFICIAL
+from actionmill.datasets.manifest import CLIP_WISE
 from actionmill.evaluation import metrics
-from actionmill.evaluation.fusion import fit_weights, weighted_product
+from actionmill.evaluation.fusion import fit_fusion
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
 from actionmill.files import read_json
 from actionmill.params import Paper
 from actionmill.runs import RunFolder
+from actionmill.settings import Fusion
 
 FORMAT = 1
 HEADLINE = ("top1", "top5", "mean_class_accuracy")
-_AVERAGED = ("top1", "top2", "top3", "top4", "top5", "mean_class_accuracy")
+_AVERAGED = (*(f"top{k}" for k in range(1, 6)), "mean_class_accuracy", "precision", "recall", "f1")
 
 # Unreadable files in an otherwise whole dataset that still allow a comparison with a paper.
 _TOLERATED_SHARE = 0.005
@@ -33,12 +34,11 @@ class SplitResult:
     stream_weights: Mapping[str, float]
 
     @classmethod
-    def read(cls, run: RunFolder, fusion: str) -> Self:
+    def read(cls, run: RunFolder, fusion: Fusion) -> Self:
         card, scores = read_json(run.card), read_scores(run.scores, TEST)
-        if fusion == "average":
-            return cls(card, scores, scores.fused(), card["stream_weights"])
-        weights = fit_weights(read_scores(run.scores, VAL))
-        return cls(card, scores, weighted_product(scores, weights), weights)
+        assert scores
+        fuse, weights = fit_fusion(fusion, read_scores(run.scores, VAL))
+        return cls(card, scores, fuse(scores), weights or card["stream_weights"])
 
 
 def summarise(
@@ -57,13 +57,14 @@ def summarise(
     }
     gaps = [*_gaps(dataset, index, videos, numbers), *_absent_classes(index, numbers)]
     departures = paper.departures if paper else ()
-    notes = [*gaps, *_cautions(dataset, index, splits)]
+    notes = [*gaps, *_leaks(index, splits), *index.notes]
     if departures:
         notes.append(f"Reduced or changed settings, not the paper's: {'; '.join(departures)}.")
     claim = paper.claims.get(dataset) if paper else None
-    if claim and index.protocol != OFFICIAL:
+    if paper and claim and index.protocol != paper.protocol:
         notes.append(
-            "The paper's figure is for another protocol, so it is not set beside this one."
+            f"The paper's figure is for the protocol `{paper.protocol}`, so it is not set beside "
+            "this one."
         )
         claim = None
     if claim and (gaps or departures):
@@ -100,6 +101,7 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
             for k in range(2, 6)
         },
         "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
+        **metrics.macro_averages(fused, labels),
         "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
         "stream_weights": result.stream_weights,
         "n_train": len(card["trained_on"]),
@@ -112,7 +114,7 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
 
 def _marks(clip: Clip) -> tuple[object, ...]:
     """What a clip has in common with its siblings and its copies."""
-    return clip.group, (clip.sha256, clip.start, clip.end)
+    return clip.group, clip.footage
 
 
 def _gaps(
@@ -138,16 +140,12 @@ def _absent_classes(index: Index, splits: Sequence[int]) -> Iterator[str]:
                 yield f"Split {split} has no {name} clip of: {', '.join(absent)}."
 
 
-def _cautions(dataset: str, index: Index, splits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+def _leaks(index: Index, splits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     for split in splits:
-        if leaked := split["n_test_with_sibling_in_training"]:
+        leaked = split["n_test_with_sibling_in_training"]
+        if leaked or index.protocol in CLIP_WISE:
             yield (
-                f"Split {split['split']}: {leaked} of {split['n_test']} test clips share their "
-                "source or their bytes with a training clip, which inflates the score."
+                f"Split {split['split']}: {leaked} of {split['n_test']} test clips have a sibling "
+                "from their source, or a copy, in training"
+                + (", which inflates the score." if leaked else ".")
             )
-    ungrouped = all(clip.group == clip.video for clip in index.clips)
-    if index.protocol == BY_SOURCE and ungrouped and dataset != "demo":
-        yield (
-            "Each video counts as a source of its own. If several were cut from one recording, "
-            "name them alike, as x_g01_c01 and x_g01_c02, or the score is inflated."
-        )

@@ -1,21 +1,21 @@
 """Runs one Snakemake job: `python -m actionmill.stages STAGE TARGET LOG CORES`."""
 
 import logging
+import shutil
 import sys
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 from actionmill.errors import InputError
 from actionmill.planning import tickets
-from actionmill.planning.task import VERSIONS
+from actionmill.planning.task import SHARED_STAGES, VERSIONS
+from actionmill.stages.reuse import copy_equal_result
 
 log = logging.getLogger("actionmill")
 
 
 def run_job(stage: str, target: Path, cores: int) -> None:
-    if stage == "fetch":  # comes before there is a plan
-        import_module("actionmill.stages.fetch").run(target)
-        return
     job = tickets.redeem(target)
     # What came before may have been rebuilt to the same bytes, which leaves nothing to do.
     if job is None or (job.is_done() and not job.forced):
@@ -23,10 +23,13 @@ def run_job(stage: str, target: Path, cores: int) -> None:
         return
     if job.version != VERSIONS[stage]:
         raise InputError("actionmill changed after this job was planned. Run the command again.")
-    extras = {"job": job, "cores": cores} if stage == "train" else {}
-    extras |= {"cores": cores} if stage == "score" else {}
-    import_module(f"actionmill.stages.{stage}").run(**job.arguments, **extras)
+    if job.forced or stage not in SHARED_STAGES or not copy_equal_result(job):
+        run = import_module(f"actionmill.stages.{stage}").run
+        offered = {"job": job, "cores": cores}
+        run(**job.arguments, **{k: v for k, v in offered.items() if k in signature(run).parameters})
     job.mark_done()
+    if stage == "train":  # only now, so that a kill in between loses nothing
+        shutil.rmtree(job.scratch, ignore_errors=True)
 
 
 def main() -> None:

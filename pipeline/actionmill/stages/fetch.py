@@ -10,8 +10,8 @@ from actionmill.datasets.known import RAW
 log = logging.getLogger(__name__)
 
 
-def run(marker: Path) -> None:
-    folder = RAW / marker.name
+def run(*, dataset: str, marker: Path, mirror: str | None) -> None:
+    folder = RAW / dataset
     RAW.mkdir(parents=True, exist_ok=True)
     # Whole or not at all: half a dataset would pass for a small one.
     with tempfile.TemporaryDirectory(prefix=".", dir=RAW) as scratch:

@@ -3,9 +3,10 @@
 import logging
 from pathlib import Path
 
-from actionmill.datasets.index import Index
+from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.known import RAW
 from actionmill.datasets.manifest import Manifest, manifest_path
+from actionmill.datasets.protocols import build_index
 from actionmill.errors import InputError
 from actionmill.settings import IndexSettings
 from actionmill.shards.layout import ShardSet, shard_of
@@ -16,7 +17,9 @@ log = logging.getLogger(__name__)
 _NAMED_IN_ERROR = 10
 
 
-def run(*, dataset: str, frames: ShardSet, settings: IndexSettings, path: Path) -> None:
+def run(
+    *, dataset: str, frames: ShardSet, settings: IndexSettings, protocol: str, path: Path
+) -> None:
     manifest = Manifest.read(manifest_path(dataset))
     names = [clip.name for clip in manifest.clips if clip.is_cached]
     names.sort(key=lambda name: shard_of(name, frames.count))  # opens each shard once
@@ -29,12 +32,15 @@ def run(*, dataset: str, frames: ShardSet, settings: IndexSettings, path: Path) 
             f"index.max_unreadable ({settings.max_unreadable}) in params.yaml allows. Replace them "
             f"or raise it. logs/frames/{dataset} names them all, among them:\n" + "\n".join(listed)
         )
-    index = Index.build(manifest, rejected, settings)
+    earlier = Index.read(path) if all(map(Path.exists, index_files(path))) else None
+    index = build_index(manifest, rejected, settings, protocol=protocol, earlier=earlier)
     if len(index.classes) < 2:
         raise InputError(
             f"{RAW / dataset} has readable videos of fewer than two classes. Add more."
         )
     index.write(path)
+    for note in index.notes:
+        log.warning(note)
     log.info(
         "%d clips in %d classes; %d left out",
         len(index.clips),

@@ -32,12 +32,19 @@ def run(
         **summarise(dataset, index, results, paper),
         "settings": model.model_dump(mode="json"),
     }
-    classes = index.classes
+    classes, groups = index.classes, {clip.name: clip.group for clip in index.clips}
     write_csv(
         files.predictions,
-        ["split", "video", "label", "predicted", "probability"],
+        ["split", "video", "label", "predicted", "probability", "group"],
         (
-            [result.card["split"], clip, classes[label], classes[row.argmax()], f"{row.max():.4f}"]
+            [
+                result.card["split"],
+                clip,
+                classes[label],
+                classes[row.argmax()],
+                f"{row.max():.4f}",
+                groups[clip],
+            ]
             for result in results
             for clip, label, row in zip(
                 result.scores.clips, result.scores.labels, result.fused, strict=True

@@ -15,18 +15,18 @@ MODELS = Path("models")
 REPLACED = MODELS / "replaced"
 
 
-def copy_equal_run(job: Job, folder: RunFolder) -> bool:
-    """Takes the model from an experiment that has trained the same run, if there is one."""
-    stamps = [*MODELS.glob("*/split*/model.stamp"), *REPLACED.glob("*/split*/model.stamp")]
-    for other in (RunFolder(path.parent) for path in sorted(stamps)):
-        stamp = read_stamp(other.model_stamp)
-        if stamp is None or (stamp["key"], stamp["made_from"]) != job.expected():
-            continue
-        found = {file.name: file_digest(file) for file in other.model_files if file.exists()}
-        if found == stamp["files"]:
-            keep_aside(folder)
-            _copy(other.model_files, folder.path)
-            log.info("took the same run from %s", other.path)
+def copy_equal_result(job: Job) -> bool:
+    """Takes a model or its scores from an experiment that has the same, if there is one."""
+    pattern, folder = f"*/split*/{job.stamp.name}", job.stamp.parent
+    for path in sorted([*MODELS.glob(pattern), *REPLACED.glob(pattern)]):
+        stamp, files = read_stamp(path), tuple(path.with_name(file.name) for file in job.files)
+        if job.was_stamped(stamp) and stamp["files"] == {
+            file.name: file_digest(file) for file in files if file.exists()
+        }:
+            if job.stage == "train":
+                keep_aside(RunFolder(folder))
+            _copy(files, folder)
+            log.info("took the same run from %s", path.parent)
             return True
     return False
 

@@ -1,7 +1,6 @@
 """Trains one model on one split."""
 
 import logging
-import shutil
 from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
@@ -24,8 +23,9 @@ from actionmill.runs import RunFolder
 from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.shards.layout import ShardSet
 from actionmill.stages.common import check_code, clips_on, explaining_memory
-from actionmill.stages.reuse import copy_equal_run, keep_aside
-from actionmill.training.loop import Figures, Progress, train
+from actionmill.stages.reuse import keep_aside
+from actionmill.training.checkpoints import Figures, Progress
+from actionmill.training.loop import train
 from actionmill.training.probe import fit_frozen
 from actionmill.training.step import Stepper
 
@@ -48,8 +48,6 @@ def run(
     cores: int,
 ) -> None:
     check_code(model, code)
-    if not job.forced and copy_equal_run(job, folder):
-        return
     index = Index.read(index_path)
     clips_on(index, split, TEST)  # better to learn now than after training that there is none
     # Clips are held out only where they choose something.
@@ -70,7 +68,7 @@ def run(
     validate = None
     if model.train.keep == "best":
         validate = partial(_validate, source, held_out, index.classes, hardware)
-    checkpoint = Path(".work/checkpoints", job.key, "checkpoint.pt")
+    checkpoint = job.scratch / f"{job.key}.pt"
     progress = train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
 
     card = ModelCard(
@@ -88,8 +86,6 @@ def run(
     keep_aside(folder)
     write_csv(folder.history, list(progress.history[0]), (row.values() for row in progress.history))
     save_model(folder, step.network, card)
-    job.mark_done()  # before the checkpoint goes, so that a kill in between loses nothing
-    shutil.rmtree(checkpoint.parent, ignore_errors=True)
 
 
 def _validate(

@@ -1,41 +1,24 @@
-"""Epochs, validation and checkpoints."""
+"""Steps, epochs and validation."""
 
 import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
-from actionmill.errors import InputError
-from actionmill.files import replacing
+from actionmill import ranks
+from actionmill.errors import InputError, Paused
 from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Batch, TrainingSamples, loader
+from actionmill.loading.datasets import TrainingSamples, loader
 from actionmill.models.network import Network
+from actionmill.training.checkpoints import Checkpoint, Figures, Progress
 from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)
-
-CHECKPOINT_SECONDS = 10  # epochs shorter than this share a checkpoint
-
-Figures = dict[str, float]
-
-
-@dataclass
-class Progress:
-    history: list[Figures] = field(default_factory=list)
-    best_epoch: int = 0
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
-
-    @property
-    def kept_epoch(self) -> int:
-        return self.best_epoch or len(self.history)
 
 
 def train(
@@ -45,69 +28,70 @@ def train(
     *,
     checkpoint: Path,
     validate: Callable[[Network], Figures] | None,
+    watch: Callable[[Figures], None] = lambda figures: None,
+    must_pause: Callable[[], bool] = lambda: False,
 ) -> Progress:
     """Trains `step.network`, from `checkpoint` if there is one, and leaves the kept weights in it.
 
     `validate` gives `val_top1` and `val_loss`; with it the best epoch is kept, else the last.
     """
-    training = samples.training
-    progress = _resume(step, checkpoint)
-    epochs = range(len(progress.history), training.epochs)
+    training, per_epoch = samples.training, samples.steps_per_epoch
+    saved, total = Checkpoint(checkpoint, step), training.epochs * per_epoch
+    progress = saved.resume()
+    draws = samples.batches(range(len(progress.history), training.epochs))
     # One loader for the whole run, so that workers fetch across the end of an epoch.
-    batches = iter(loader(samples, hardware, batch_sampler=samples.batches(epochs)))
-    saved_at = time.monotonic()
-    for epoch in epochs:
-        if training.patience and epoch - progress.best_epoch >= training.patience:
-            log.info("no better epoch in the last %d: stopping", training.patience)
-            break
-        torch.manual_seed(training.seed << 24 | epoch + 1)  # a resumed run draws the same dropout
-        figures = _train_epoch(step, batches, samples, epoch)
-        progress.history.append(figures)
-        if validate:
-            figures |= validate(step.network)
-            if max(progress.history, key=_merit) is figures:
-                progress.best_epoch = epoch + 1
-                weights = step.network.state_dict().items()
-                progress.best_weights = {name: each.to("cpu", copy=True) for name, each in weights}
-        log.info(_describe(figures, training.epochs))
-        if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            _save(step, progress, checkpoint)
-            saved_at = time.monotonic()
+    own_draws = map(ranks.share_of, islice(draws, progress.steps % per_epoch, None))
+    batches = loader(samples, hardware, batch_sampler=own_draws)
+    quiet = True if ranks.rank() else None
+    idle_since = time.perf_counter()
+    for batch in tqdm(batches, "training", total, False, initial=progress.steps, disable=quiet):
+        started = time.perf_counter()
+        # By the step's number, so that a resumed run draws the same dropout.
+        torch.manual_seed(hash((training.seed, progress.steps, ranks.rank())) % 2**63)
+        of_step = step(batch, (progress.steps + 0.5) / total)
+        times = {
+            "step_seconds": time.perf_counter() - started,
+            "data_wait_seconds": started - idle_since,
+        }
+        progress.sums = {n: progress.sums.get(n, 0) + v for n, v in (of_step | times).items()}
+        progress.steps += 1
+        if progress.steps % per_epoch == 0:
+            _end_epoch(step, progress, per_epoch, validate)
+            log.info(_describe(progress.history[-1], training.epochs))
+            watch(progress.history[-1])
+            if len(progress.history) - progress.best_epoch >= (training.patience or math.inf):
+                log.info("no better epoch in the last %d: stopping", training.patience)
+                break
+        if progress.steps < total and ranks.on_any(must_pause()):
+            saved.save(progress)
+            raise Paused(f"saved at step {progress.steps} of {total}")
+        saved.save_if_due(progress)
+        idle_since = time.perf_counter()
     if progress.best_weights:
         step.network.load_state_dict(progress.best_weights)
     return progress
 
 
-def _train_epoch(
-    step: Stepper, batches: Iterator[Batch], samples: TrainingSamples, epoch: int
-) -> Figures:
-    steps, epochs = samples.steps_per_epoch, samples.training.epochs
-    per_step: dict[str, list[Tensor]] = defaultdict(list)
-    started = idle_since = time.perf_counter()
-    waited = 0.0
-    heading = f"epoch {epoch + 1}/{epochs}"
-    bar = tqdm(islice(batches, steps), heading, steps, leave=False, unit="step", disable=None)
-    for number, batch in enumerate(bar):
-        waited += time.perf_counter() - idle_since
-        for name, value in step(batch, (epoch + (number + 0.5) / steps) / epochs).items():
-            per_step[name].append(value)
-        idle_since = time.perf_counter()
+def _end_epoch(
+    step: Stepper, progress: Progress, steps: int, validate: Callable[[Network], Figures] | None
+) -> None:
     # Read only now: a GPU would otherwise stand still after every step.
-    means = {name: torch.stack(values).mean().item() for name, values in per_step.items()}
+    means = {name: float(total) / steps for name, total in progress.sums.items()}
+    epoch, progress.sums = len(progress.history) + 1, {}
     finite_weights = torch.stack([each.isfinite().all() for each in step.network.parameters()])
     if not (math.isfinite(means["loss"]) and finite_weights.all()):
         raise InputError(
-            f"Training diverged in epoch {epoch + 1}: the loss is no longer a number. "
+            f"Training diverged in epoch {epoch}: the loss is no longer a number. "
             "Lower the model's train.lr in params.yaml."
         )
-    seconds = time.perf_counter() - started
-    return {
-        "epoch": epoch + 1,
-        **means,
-        "lr": step.optimizer.param_groups[0]["lr"],
-        "step_seconds": (seconds - waited) / steps,
-        "data_wait_seconds": waited / steps,
-    }
+    figures = {"epoch": epoch, **means, "lr": step.optimizer.param_groups[0]["lr"]}
+    progress.history.append(figures)
+    if validate:
+        figures |= validate(step.network)
+        if max(progress.history, key=_merit) is figures:
+            progress.best_epoch = epoch
+            weights = step.network.state_dict().items()
+            progress.best_weights = {name: each.to("cpu", copy=True) for name, each in weights}
 
 
 def _merit(figures: Figures) -> tuple[float, float]:
@@ -121,20 +105,3 @@ def _describe(figures: Figures, epochs: int) -> str:
         f"top-1 {figures['train_top1']:.1f}%{validation}, step {figures['step_seconds']:.3f} s, "
         f"data wait {figures['data_wait_seconds']:.3f} s"
     )
-
-
-def _save(step: Stepper, progress: Progress, path: Path) -> None:
-    state = {"network": step.network.state_dict(), "optimizer": step.optimizer.state_dict()}
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save({**state, "progress": vars(progress)}, file)
-
-
-def _resume(step: Stepper, path: Path) -> Progress:
-    if not path.exists():
-        return Progress()
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    step.network.load_state_dict(state["network"])
-    step.optimizer.load_state_dict(state["optimizer"])
-    progress = Progress(**state["progress"])
-    log.info("resuming after epoch %d", len(progress.history))
-    return progress

@@ -1,100 +1,127 @@
 """One optimisation step, set up to be as fast as the machine and the run's length allow."""
 
-import copy
 import logging
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import contextmanager, nullcontext
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import default_collate
-from torch.utils.flop_counter import FlopCounterMode
 
+from actionmill import ranks
 from actionmill.errors import InputError
 from actionmill.hardware import Hardware
 from actionmill.loading.datasets import Batch, TrainingSamples
 from actionmill.loading.pixels import Packed, on_device
 from actionmill.models import tuning
-from actionmill.models.network import Network
-from actionmill.settings import Runtime, Training
+from actionmill.models.network import Network, Output
+from actionmill.settings import Runtime
+from actionmill.training.footprint import measure
+from actionmill.training.optimizer import learning_rate, optimizer_for
 
 log = logging.getLogger(__name__)
 
 # Work above which compiling repays its minutes, in billions of multiply-adds. On a CPU the
 # compiled step is the slower one (docs/performance.md).
 _COMPILE_FROM_GMACS = {"cuda": 5e6}
-# Peak memory over that of the activations kept: gradients in flight, and fragmentation.
-_PEAK_OVER_KEPT = 1.6
-_PEAK_OVER_BLOCK_INPUTS = 2.8  # when recomputing, one block's activations come on top
 
 
-class Footprint(NamedTuple):
-    """The cost of one sample's forward pass."""
+class Objective(nn.Module):
+    """A pass's losses and top-1, over the clips of all processes."""
 
-    gmacs: float
-    kept_bytes: float
+    def __init__(self, network: Network, hardware: Hardware) -> None:
+        super().__init__()
+        self.network, self._hardware = network, hardware
+
+    def forward(self, inputs: Mapping[str, Tensor], labels: Tensor) -> dict[str, Tensor]:
+        with self._hardware.autocast():
+            own = self.network(inputs)
+        outputs = {
+            name: Output(*(ranks.whole_batch(part.float()) for part in output))
+            for name, output in own.items()
+        }
+        labels = ranks.whole_batch(labels)
+        terms = self.network.losses(outputs, labels)
+        fused = torch.stack([each.logits.detach().softmax(1) for each in outputs.values()]).sum(0)
+        return {
+            "loss": torch.stack(list(terms.values())).sum(),
+            **{f"loss_{name}": term.detach() for name, term in terms.items()},
+            "train_top1": 100 * (fused.argmax(1) == labels).float().mean(),
+        }
 
 
 class Stepper:
     def __init__(self, network: Network, samples: TrainingSamples, hardware: Hardware) -> None:
-        training = samples.training
         self.network = tuning.place(network, hardware.device)
-        self._samples, self._training, self._hardware = samples, training, hardware
-        self._blocks = _trained_blocks(network)
+        self._samples, self._training, self._hardware = samples, samples.training, hardware
+        two_samples, _ = default_collate([samples[0, 0, 0]] * 2)
+        self.footprint = measure(network, self._inputs(two_samples), hardware)
+        if ranks.count() > 1 and hardware.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        self._blocks = network.trained_blocks()
         self._forwards = [block.forward for block in self._blocks]
-        self.footprint = self._measure()
-        weights = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        shared: dict[str, Any] = {"weight_decay": training.weight_decay, "fused": True}
-        self.optimizer = (
-            torch.optim.SGD(weights, training.lr, training.momentum, **shared)
-            if training.optimizer == "sgd"
-            else torch.optim.AdamW(weights, training.lr, **shared)
-        )
+        self.optimizer = optimizer_for(network, self._training)
+        self._frozen: list[nn.Module] = []
+        self._objective = self._shared_objective()
+        own = samples.batch_size // ranks.count()
+        # Equal passes, and none of one clip, which would break batch norm.
+        self._passes = max(1, min(math.ceil(own / (self._training.micro_batch or own)), own // 2))
+        self._clips_per_pass = math.ceil(own / self._passes)
 
     def tune(self, runtime: Runtime) -> None:
         """Decides on compiling, by the run's length, and on recomputing, by the free memory."""
-        batch_size, samples = (
-            self._samples.batch_size,
-            len(self._samples.clips) * self._training.epochs,
-        )
-        device = self._hardware.device.type
-        compiles = runtime.compile
+        work = len(self._samples.clips) * self._training.epochs * self.footprint.gmacs
+        free = self._hardware.free_memory()
+        compiles, recomputes = runtime.compile, runtime.recompute
         if compiles == "auto":
-            compiles = samples * self.footprint.gmacs > _COMPILE_FROM_GMACS.get(device, math.inf)
-        recomputes = runtime.recompute
+            compiles = work > _COMPILE_FROM_GMACS.get(self._hardware.device.type, math.inf)
         if recomputes == "auto":
-            needed = _PEAK_OVER_KEPT * batch_size * self.footprint.kept_bytes
-            recomputes = needed > self._hardware.free_memory()
+            recomputes = self._clips_per_pass * self.footprint.peak_bytes > free
         if compiles:
             log.info("compiling the network, which takes a few minutes")
             torch._dynamo.config.suppress_errors = runtime.compile == "auto"  # goes on uncompiled
             torch._dynamo.config.recompile_limit = 8 * len(self._blocks)
             self._forwards = [torch.compile(each, dynamic=False) for each in self._forwards]
         if recomputes:
-            self._check_memory(batch_size)
+            self._check_memory(free)
             log.info("recomputing activations, so that a batch fits in memory")
             self._forwards = list(map(tuning.recomputing, self._blocks, self._forwards))
 
     def __call__(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Trains on a batch at `progress` (0 to 1) through the run; gives its losses and top-1."""
         packed, labels = batch[0], batch[1].to(self._hardware.device, non_blocking=True)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self._training, progress)
-        with self._tuned_blocks(), self._hardware.autocast():
-            outputs = self.network.train()(self._inputs(packed))
-        terms = self.network.losses(outputs, labels)
-        loss = torch.stack(list(terms.values())).sum()
-        loss.backward()
+        self._enter_phase(progress)
+        figures: dict[str, Tensor] = {}
+        for number in range(self._passes):
+            rows = slice(number, None, self._passes)
+            inputs = self._inputs({name: [p[rows] for p in ps] for name, ps in packed.items()})
+            weight = len(labels[rows]) / len(labels)
+            waits = ranks.count() > 1 and number < self._passes - 1
+            with self._objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                with self._tuned_blocks():
+                    of_pass = self._objective(inputs, labels[rows])
+                (weight * of_pass["loss"]).backward()
+            figures = {n: figures.get(n, 0) + weight * v.detach() for n, v in of_pass.items()}
         self.optimizer.step()
         self.optimizer.zero_grad()
-        fused = torch.stack([each.logits.detach().softmax(1) for each in outputs.values()]).sum(0)
-        return {
-            "loss": loss.detach(),
-            **{f"loss_{name}": term.detach() for name, term in terms.items()},
-            "train_top1": 100 * (fused.argmax(1) == labels).float().mean(),
-        }
+        return figures
+
+    def _enter_phase(self, progress: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self._training, progress)
+        if progress >= self._training.warmup and not self._frozen:
+            self._frozen = [m.requires_grad_(False) for m in self.network.frozen_after_warmup()]
+            if self._frozen:
+                self._objective = self._shared_objective()  # it must expect fewer gradients
+        self.network.train()
+        for module in self._frozen:
+            module.eval()
+
+    def _shared_objective(self) -> nn.Module:
+        objective = Objective(self.network, self._hardware)
+        return DistributedDataParallel(objective) if ranks.count() > 1 else objective
 
     @contextmanager
     def _tuned_blocks(self) -> Iterator[None]:
@@ -113,48 +140,11 @@ class Stepper:
             for name, feed in self._samples.source.feeds.items()
         }
 
-    def _measure(self, *, recompute: bool = False) -> Footprint:
-        """From a pass of two samples through a copy, which leaves the statistics alone."""
-        network = copy.deepcopy(self.network).train()
-        for block in _trained_blocks(network) if recompute else []:
-            block.forward = tuning.recomputing(block, block.forward)
-        weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
-        kept = {}
-
-        def note(tensor: Tensor) -> Tensor:
-            if (storage := tensor.untyped_storage()).data_ptr() not in weights:
-                kept[storage.data_ptr()] = storage.nbytes()
-            return tensor.detach()
-
-        packed, _ = default_collate([self._samples[0, 0, 0]] * 2)
-        with (
-            torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor),
-            FlopCounterMode(display=False) as flops,
-            self._hardware.autocast(),
-        ):
-            network(self._inputs(packed))
-        return Footprint(flops.get_total_flops() / 2 / 2e9, sum(kept.values()) / 2)
-
-    def _check_memory(self, batch_size: int) -> None:
-        per_sample = _PEAK_OVER_BLOCK_INPUTS * self._measure(recompute=True).kept_bytes
-        free = self._hardware.free_memory()
-        if batch_size * per_sample > free:
+    def _check_memory(self, free: int) -> None:
+        per_clip, clips = self.footprint.peak_bytes_recomputing, self._clips_per_pass
+        if clips * per_clip > free:
             raise InputError(
-                f"A batch of {batch_size} needs about {batch_size * per_sample / 1e9:.0f} GB, and "
-                f"{free / 1e9:.0f} GB are free. Set the model's train.batch_size in params.yaml "
-                f"to {max(2, int(free / per_sample))} or less."
+                f"{clips} clips at once need about {clips * per_clip / 1e9:.0f} GB, and "
+                f"{free / 1e9:.0f} GB are free. Set the model's train.micro_batch, or its "
+                f"train.batch_size, in params.yaml to {max(2, int(free / per_clip))} or less."
             )
-
-
-def _trained_blocks(network: Network) -> list[torch.nn.Module]:
-    return [block for each in network.pathways_where(frozen=False).values() for block in each.body]
-
-
-def learning_rate(training: Training, progress: float) -> float:
-    """A linear warm-up, then a constant rate or half a cosine down to zero."""
-    if progress < training.warmup:
-        return training.lr * progress / training.warmup
-    if training.schedule == "constant":
-        return training.lr
-    decayed = (progress - training.warmup) / (1 - training.warmup)
-    return training.lr * (1 + math.cos(math.pi * decayed)) / 2

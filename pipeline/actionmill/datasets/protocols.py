@@ -1,0 +1,157 @@
+"""Builds the index: gives each usable clip its source and, under a protocol, its sides."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from textwrap import shorten
+
+from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
+from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index, LeftOut
+from actionmill.datasets.manifest import BY_SOURCE, CLIP_WISE, GIVEN, K_FOLD, OFFICIAL, Manifest
+from actionmill.datasets.sources import Link, Links, one_scene_classes, sources_among
+from actionmill.datasets.splits import Source, folds_of, hold_out
+from actionmill.settings import IndexSettings
+
+
+def build_index(
+    manifest: Manifest,
+    rejected: Mapping[str, str],
+    settings: IndexSettings,
+    *,
+    protocol: str | None = None,
+    look_alikes: Callable[[Sequence[Clip]], Links] = lambda clips: Links(),
+    earlier: Index | None = None,
+) -> Index:
+    """A clip keeps the side that an `earlier` index drew for it with the same shares."""
+    protocol = protocol or manifest.protocol
+    clips, left_out = _sift(manifest, rejected)
+    shares = [settings.test_fraction, settings.val_fraction]
+    remembers = protocol == BY_SOURCE and earlier is not None and earlier.shares == shares
+    drawn = dict(earlier.drawn) if earlier and remembers else {}
+    kept = {
+        row: side
+        for row, clip in enumerate(clips)
+        if (side := drawn.get(clip.footage) or drawn.get(clip.name))
+    }
+    links = Links.known(clips) | look_alikes(clips)
+    one_scene = one_scene_classes(clips, links, _judged_rows(clips, kept))
+    usable = links.usable(clips, one_scene)
+    bridges = set(_bridges_and_followers(len(clips), usable, kept))
+    rows = [row for row in range(len(clips)) if row not in bridges]
+    sources = sources_among(rows, usable)
+    clips = _named_by_source(clips, sources)
+    if protocol in CLIP_WISE:
+        sources = [[row] for row in rows]
+    finer = sources_among(rows, links.firm)
+    columns = []
+    for sides in _test_sides(clips, sources, protocol, manifest.protocol, settings, kept, bridges):
+        if VAL not in sides or kept:
+            sides = hold_out(clips, _unsettled(sources, kept), sides, VAL, settings.val_fraction)
+        if VAL not in sides:  # two scenes a class: the one that is not tested must serve for both
+            sides = hold_out(clips, _unsettled(finer, kept), sides, VAL, settings.val_fraction)
+        columns.append(sides)
+    left_out += [
+        LeftOut(clips[row].name, UNASSIGNED, "it is new, and resembles clips on two sides")
+        for row in sorted(bridges)
+    ]
+    placed = [clips[row]._replace(sides=tuple(sides[row] for sides in columns)) for row in rows]
+    if protocol == BY_SOURCE:
+        drawn |= {mark: clip.sides[0] for clip in placed for mark in (clip.footage, clip.name)}
+    notes = list(_notes(placed, one_scene, len(bridges)))
+    return Index(protocol, placed, left_out, notes, shares, drawn)
+
+
+def _sift(manifest: Manifest, rejected: Mapping[str, str]) -> tuple[list[Clip], list[LeftOut]]:
+    stray = "no list names it" + " and it is in no class folder" * (manifest.protocol != OFFICIAL)
+    clips, left_out = [], []
+    for clip in manifest.clips:
+        if not clip.label:
+            left_out.append(LeftOut(clip.name, UNASSIGNED, stray))
+        elif not clip.sha256:
+            left_out.append(LeftOut(clip.name, MISSING, "the file is not there"))
+        elif clip.name in rejected:
+            left_out.append(LeftOut(clip.name, REJECTED, rejected[clip.name]))
+        else:
+            clips.append(clip)
+    return clips, left_out
+
+
+def _judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:
+    """A class that is split already is judged by its old clips: a new one may bridge them all."""
+    tested = {clips[row].label for row, side in kept.items() if side == TEST}
+    return [row for row, clip in enumerate(clips) if row in kept or clip.label not in tested]
+
+
+def _bridges_and_followers(
+    count: int, links: Sequence[Link], kept: dict[int, str]
+) -> Iterator[int]:
+    """Adds to `kept` the new rows that are linked to one side; yields those linked to several."""
+    touched = defaultdict(set)
+    for link in links:
+        for old, new in link, link[::-1]:
+            if old in kept and new not in kept:
+                touched[new].add(kept[old])
+    for source in sources_among([row for row in range(count) if row not in kept], links):
+        sides = {side for row in source for side in touched[row]}
+        if len(sides) > 1:
+            yield from source
+        elif sides:
+            kept.update(dict.fromkeys(source, sides.pop()))
+
+
+def _named_by_source(clips: Sequence[Clip], sources: Sequence[Source]) -> list[Clip]:
+    """A source that was found, and not named, goes by its first clip."""
+    named = list(clips)
+    for source in sources:
+        for row in source:
+            if not clips[row].has_named_group:
+                first = clips[source[0]]
+                group = first.group if first.has_named_group else first.name
+                named[row] = clips[row]._replace(group=group)
+    return named
+
+
+def _unsettled(sources: Sequence[Source], kept: Mapping[int, str]) -> list[Source]:
+    return [source for source in sources if source[0] not in kept]
+
+
+def _test_sides(
+    clips: Sequence[Clip],
+    sources: Sequence[Source],
+    protocol: str,
+    own_protocol: str,
+    settings: IndexSettings,
+    kept: Mapping[int, str],
+    bridges: set[int],
+) -> list[list[str]]:
+    """For each split, every clip's side before validation clips are drawn."""
+    if protocol in (OFFICIAL, GIVEN):
+        return [list(sides) for sides in zip(*(clip.sides for clip in clips), strict=True)]
+    if protocol in K_FOLD:
+        folds = folds_of(clips, sources, settings.folds)
+        return [
+            [TEST if each == fold else TRAIN for each in folds] for fold in range(settings.folds)
+        ]
+    # The user's own validation clips stay, unless another protocol is asked for.
+    start = [clip.sides[0] if protocol == own_protocol else TRAIN for clip in clips]
+    sides = [
+        "" if row in bridges else kept.get(row, side) if side == TRAIN else side
+        for row, side in enumerate(start)
+    ]
+    return [hold_out(clips, _unsettled(sources, kept), sides, TEST, settings.test_fraction)]
+
+
+def _notes(clips: Sequence[Clip], one_scene: set[str], bridges: int) -> Iterator[str]:
+    if one_scene:
+        yield (
+            f"Nearly all clips of {shorten(', '.join(sorted(one_scene)), 200)} show one scene, as "
+            "from a fixed camera or one recording, so only copies were kept together. The score "
+            "holds for that scene, and may be far lower in another."
+        )
+    if bridges:
+        yield f"{bridges} new clip(s) resemble clips on two sides of the split, and are left out."
+    by_footage = defaultdict(list)
+    for clip in clips:
+        by_footage[clip.footage].append(clip)
+    if clashes := [each for each in by_footage.values() if len({c.label for c in each}) > 1]:
+        examples = "; ".join(" and ".join(clip.name for clip in each) for each in clashes[:5])
+        yield f"{len(clashes)} video(s) have the same bytes under two labels: {examples}."

@@ -1,0 +1,55 @@
+"""The processes that share one job. Each function also works in a process that is alone."""
+
+import os
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed
+from torch.distributed.nn.functional import all_gather
+
+T = TypeVar("T")
+
+
+def join(device: str) -> None:
+    """Meets the other processes, if torchrun started this one."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        if device == "cuda":
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if device == "cuda" else "gloo")
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def share_of(items: Sequence[T]) -> Sequence[T]:
+    """This process's items. None is repeated to even the shares out."""
+    return items[rank() :: count()]
+
+
+def reunite(results: list[T]) -> list[T]:
+    """Every process's results on its `share_of` some items, in the order of those items."""
+    if count() == 1:
+        return results
+    shares: list[list[T]] = [[] for _ in range(count())]
+    distributed.all_gather_object(shares, results)
+    return [each for each in chain(*zip_longest(*shares)) if each is not None]
+
+
+def whole_batch(part: Tensor) -> Tensor:
+    """Every process's rows of a tensor. Gradients flow back to each."""
+    return part if count() == 1 else torch.cat(all_gather(part.contiguous()))
+
+
+def on_any(condition: bool) -> bool:
+    if count() == 1:
+        return condition
+    flag = torch.tensor(int(condition))
+    distributed.all_reduce(flag)
+    return bool(flag)

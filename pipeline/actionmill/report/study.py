@@ -1,0 +1,137 @@
+"""A study's results, and its tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from statistics import fmean, stdev
+from typing import Any
+
+from actionmill.params import Paper
+from actionmill.report.comparison import Contender, compare
+from actionmill.report.tables import Table
+from actionmill.settings import Study
+
+FORMAT = 1
+_FIGURES = {
+    "top1": "Top-1",
+    "top5": "Top-5",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
+
+
+def summarise_study(
+    name: str, study: Study, contenders: Sequence[Contender], papers: Mapping[str, Paper | None]
+) -> dict[str, Any]:
+    pairs = list(combinations(contenders, 2))
+    if study.compare == "first":
+        later = {second.name for first, second in pairs if first.shares_clips_with(second)}
+        pairs = [(first, second) for first, second in pairs if first.name not in later]
+    return {
+        "format": FORMAT,
+        "study": name,
+        "about": study.about,
+        "rows": [_row(contender, papers[contender.name]) for contender in contenders],
+        "comparisons": compare(pairs),
+    }
+
+
+def _row(contender: Contender, paper: Paper | None) -> dict[str, Any]:
+    reports, first = contender.reports, contender.reports[0]
+    splits = [split for report in reports for split in report["splits"]]
+    averaged = [*_FIGURES, "top2", "top3", "top4", "mean_class_accuracy"]
+    claim = paper.claims.get(first["dataset"]) if paper else None
+    return {
+        "experiment": contender.name,
+        "dataset": first["dataset"],
+        "model": contender.name.removeprefix(f"{first['dataset']}_"),
+        "protocol": first["protocol"],
+        "seeds": [report["settings"]["train"]["seed"] for report in reports],
+        **{
+            key: None if first[key] is None else fmean(report[key] for report in reports)
+            for key in averaged
+        },
+        "top1_sd": stdev(report["top1"] for report in reports) if len(reports) > 1 else None,
+        "published": first["published"],
+        "claim": {"top1": claim, "protocol": paper.protocol} if paper and claim else None,
+        "pathways": {
+            name: fmean(split["pathways"][name] for split in splits)
+            for name in splits[0]["pathways"]
+        },
+        **{
+            key: sum(split[key] for split in first["splits"])
+            for key in ("n_test", "n_test_with_sibling_in_training")
+        },
+        **{key: splits[0]["training"][key] for key in ("parameters", "gmacs")},
+        **{key: first[key] for key in ("partial", "reduced")},
+    }
+
+
+def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
+    rows = summary["rows"]
+    yield Table(
+        "results",
+        "Results",
+        "Percent, the mean over splits and seeds; SD is top-1's over the seeds. Leaked counts the "
+        "test clips with a sibling in training. Published is the paper's claim, given only for a "
+        "whole run with the paper's settings and protocol.",
+        [
+            {
+                "Dataset": row["dataset"],
+                "Model": row["model"],
+                "Protocol": row["protocol"],
+                "Top-1": row["top1"],
+                "SD": row["top1_sd"],
+                "Published": row["published"] and str(row["published"]),
+                **{title: row[key] for key, title in _FIGURES.items() if key != "top1"},
+                "Each pathway": _each_pathway(row["pathways"]),
+                "Leaked": f"{row['n_test_with_sibling_in_training']:,} of {row['n_test']:,}",
+                "Parameters (M)": f"{row['parameters'] / 1e6:.3g}",
+                "GMAC": f"{row['gmacs']:.3g}",
+                "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
+            }
+            for row in rows
+        ],
+    )
+    if summary["comparisons"]:
+        yield comparison_table(summary["comparisons"])
+    if unmatched := [row for row in rows if row["claim"] and not row["published"]]:
+        yield Table(
+            "claims",
+            "Claims that these runs do not test",
+            "The runs above are partial, reduced or under another protocol.",
+            [
+                {
+                    "Dataset": row["dataset"],
+                    "Model": row["model"],
+                    "Published": str(row["claim"]["top1"]),
+                    "The paper's protocol": row["claim"]["protocol"],
+                }
+                for row in unmatched
+            ],
+        )
+
+
+def comparison_table(comparisons: Sequence[Mapping[str, Any]]) -> Table:
+    return Table(
+        "comparisons",
+        "Paired tests",
+        "Lead is the second's top-1 over the first's, on the same clips. p (sources) swaps the "
+        "models on whole sources, with Holm's correction; p (runs) is a t-test over splits and "
+        "seeds.",
+        [
+            {
+                "First": each["first"],
+                "Second": each["second"],
+                "Lead": each["lead"],
+                "p (sources)": f"{each['p_sources']:.2g}",
+                "p (runs)": None if each["p_runs"] is None else f"{each['p_runs']:.2g}",
+                "Verdict": "within noise" if each["within_noise"] else "real",
+            }
+            for each in comparisons
+        ],
+    )
+
+
+def _each_pathway(top1: Mapping[str, float]) -> str | None:
+    return ", ".join(f"{name} {each:.1f}" for name, each in top1.items()) if len(top1) > 1 else None

@@ -1,0 +1,36 @@
+"""The optimiser and its learning rate."""
+
+import math
+
+import torch
+from torch import nn
+
+from actionmill.settings import Training
+
+
+def optimizer_for(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+    decayed, spared = [], []
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            is_bias_or_scale = parameter.dim() < 2
+            (spared if training.decay_only_weights and is_bias_or_scale else decayed).append(
+                parameter
+            )
+    groups = [
+        {"params": decayed, "weight_decay": training.weight_decay},
+        {"params": spared, "weight_decay": 0.0},
+    ]
+    if training.optimizer == "sgd":
+        return torch.optim.SGD(groups, training.lr, training.momentum, fused=True)
+    return torch.optim.AdamW(groups, training.lr, fused=True)
+
+
+def learning_rate(training: Training, progress: float) -> float:
+    """A warm-up, then a constant rate or half a cosine down to zero."""
+    peak = training.lr * training.batch_size / (training.lr_batch or training.batch_size)
+    if progress < training.warmup:
+        return peak * (training.warmup_rate or progress / training.warmup)
+    if training.schedule == "constant":
+        return peak
+    decayed = (progress - training.warmup) / (1 - training.warmup)
+    return peak * (1 + math.cos(math.pi * decayed)) / 2
