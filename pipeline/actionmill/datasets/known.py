@@ -7,8 +7,10 @@ from pathlib import Path
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.folders import folder_clips
+from actionmill.datasets.kinetics import kinetics400_clips
 from actionmill.datasets.official import hmdb51_clips, ucf101_clips
 from actionmill.datasets.scan import Listing
+from actionmill.datasets.unsplit import ucf11_clips, ucf50_clips
 from actionmill.errors import InputError, suggest
 
 RAW = Path("data/raw")
@@ -20,14 +22,38 @@ _NAME = re.compile(r"\w[\w .+-]*")
 class Layout:
     clips: Callable[[Listing], list[Clip]] = folder_clips
     contents: str = "one folder of videos per class"
-    official_size: int | None = None  # clips in the official lists
+    size: int | None = None  # clips in the whole dataset
+    has_official_split: bool = False
+    tolerated_missing: float = 0  # the share of listed clips that a whole run may lack
     can_fetch: bool = False
 
 
 _KNOWN = {
     "demo": Layout(can_fetch=True),
-    "hmdb51": Layout(hmdb51_clips, "its 51 class folders and testTrainMulti_7030_splits/", 6766),
-    "ucf101": Layout(ucf101_clips, "UCF-101/ and ucfTrainTestlist/", 13320),
+    "hmdb51": Layout(
+        hmdb51_clips,
+        "its 51 class folders and testTrainMulti_7030_splits/",
+        size=6766,
+        has_official_split=True,
+        can_fetch=True,
+    ),
+    "ucf101": Layout(
+        ucf101_clips,
+        "UCF-101/ and ucfTrainTestlist/",
+        size=13320,
+        has_official_split=True,
+        can_fetch=True,
+    ),
+    "ucf11": Layout(ucf11_clips, "UCF11_updated_mpg/", size=1600, can_fetch=True),
+    "ucf50": Layout(ucf50_clips, "UCF50/", size=6681, can_fetch=True),
+    "kinetics400": Layout(
+        kinetics400_clips,
+        "its videos, train.csv and val.csv",
+        size=246_534 + 19_906,
+        has_official_split=True,
+        tolerated_missing=0.03,  # the public copy lacks 2.4%, and some of its files are empty
+        can_fetch=True,
+    ),
 }
 
 

@@ -74,7 +74,7 @@ def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
     clips = sorted(
         Clip(*clip[:-2], *found.get(clip.video, (0, ""))) for clip in layout.clips(listing)
     )
-    if layout.official_size:
+    if layout.has_official_split:
         protocol = OFFICIAL
     else:
         protocol = GIVEN if any(TEST in clip.sides for clip in clips) else BY_SOURCE

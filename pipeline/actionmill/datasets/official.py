@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from actionmill.datasets.clips import TEST, TRAIN, Clip
+from actionmill.datasets.lists import HMDB51_LISTS, UCF101_LISTS
 from actionmill.datasets.scan import Listing
 from actionmill.errors import InputError
 
 _SPLITS = 3
-_HMDB_LIST = re.compile(r"(?:.*/)?([^/]+)_test_split([123])\.txt", re.IGNORECASE)
 _HMDB_LINE = re.compile(r'"?(.+\.\w+)"?[\s,;]+([012])')
 _HMDB_SIDES = {"0": "", "1": TRAIN, "2": TEST}
-_UCF_LIST = re.compile(r"(?:.*/)?(train|test)list0([123])\.txt", re.IGNORECASE)
 _UCF_LINE = re.compile(r'"?([^/\\]+)[/\\]([^/\\]+\.\w+)"?(?:[\s,;]+\d+)?')
 _UCF_SOURCE = re.compile(r"_(g\d+)_c\d+\.\w+$", re.IGNORECASE)
 
@@ -22,7 +21,7 @@ Entry = tuple[str, str, int, str]  # label, file name, split from 0, side
 
 def hmdb51_clips(listing: Listing) -> list[Clip]:
     def entries() -> Iterator[Entry]:
-        for path, (label, split) in _lists(listing, _HMDB_LIST, "testTrainMulti_7030_splits"):
+        for path, (label, split) in HMDB51_LISTS.require(listing):
             for name, flag in _lines(path, _HMDB_LINE, "a file name and then 0, 1 or 2"):
                 yield label, name, int(split) - 1, _HMDB_SIDES[flag]
 
@@ -33,7 +32,7 @@ def ucf101_clips(listing: Listing) -> list[Clip]:
     def entries() -> Iterator[Entry]:
         # The class is the folder: HandstandPushups holds v_HandStandPushups_*, and test lists
         # carry no numbers.
-        for path, (side, split) in _lists(listing, _UCF_LIST, "ucfTrainTestlist"):
+        for path, (side, split) in UCF101_LISTS.require(listing):
             for label, name in _lines(path, _UCF_LINE, "Class/file.avi"):
                 yield label, name, int(split) - 1, side.lower()
 
@@ -44,22 +43,6 @@ def ucf_source(name: str) -> str | None:
     """The gNN of a name in UCF's style, which clips cut from one recording share."""
     found = _UCF_SOURCE.search(name)
     return found[1] if found else None
-
-
-def _lists(
-    listing: Listing, pattern: re.Pattern[str], folder: str
-) -> list[tuple[Path, tuple[str, ...]]]:
-    lists = [
-        (listing.root / path, found.groups())
-        for path in listing.others
-        if (found := pattern.fullmatch(path))
-    ]
-    if not lists:
-        raise InputError(
-            f"{listing.root} has videos but no official split lists. "
-            f"Unpack them to {listing.root / folder}."
-        )
-    return lists
 
 
 def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> Iterator[tuple[str, ...]]:

@@ -119,7 +119,7 @@ def _gaps(
     dataset: str, index: Index, videos: Mapping[str, int], splits: Sequence[int]
 ) -> Iterator[str]:
     """The ways in which the run covers only part of its dataset."""
-    whole = layout_of(dataset).official_size or len(index.clips) + videos[REJECTED]
+    whole = layout_of(dataset).size or len(index.clips) + videos[REJECTED]
     if videos[MISSING] or len(index.clips) < (1 - _TOLERATED_SHARE) * whole:
         yield (
             f"Partial dataset: {len(index.clips):,} of {whole:,} videos, in {len(index.classes)} "
