@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench ffmpeg
+.PHONY: demo test lint bench ffmpeg unar
 
 demo: .venv/installed
 	$(BIN)/snakemake --quiet rules host -- demo
 
-test: .venv/installed-dev ffmpeg
+test: .venv/installed-dev ffmpeg unar
 	$(BIN)/pytest
 
 lint: .venv/installed-dev
@@ -31,13 +31,16 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --editable '.[$*]'
 	touch $@ .venv/installed
 
-ffmpeg:
-	@command -v ffmpeg >/dev/null || { \
+ffmpeg: OTHERWISE = 'conda install ffmpeg'
+unar: OTHERWISE = 'conda install unrar'
+unar: EQUIVALENT = unrar
+ffmpeg unar:
+	@for program in $@ $(EQUIVALENT); do command -v $$program >/dev/null && exit; done; { \
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo -n); \
-		if command -v brew >/dev/null; then brew install ffmpeg; \
-		else $$sudo apt-get update -qq && $$sudo apt-get install -qq -y ffmpeg; fi; \
+		if command -v brew >/dev/null; then brew install $@; \
+		else $$sudo apt-get update -qq && $$sudo apt-get install -qq -y $@; fi; \
 	} || { \
-		echo "This needs the ffmpeg program, which could not be installed from here. Install it"; \
-		echo "with 'sudo apt-get install ffmpeg', 'brew install ffmpeg' or 'conda install ffmpeg'."; \
+		echo "This needs the $@ program, which could not be installed from here. Install it"; \
+		echo "with 'sudo apt-get install $@', 'brew install $@' or $(OTHERWISE)."; \
 		exit 1; \
 	}
