@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/snakemake --quiet rules host -- demo
 
 test: .venv/installed-dev ffmpeg unar
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -10,6 +10,11 @@ from projects import Project  # noqa: E402
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+# Each parallel worker keeps to one core: torch's threads crawl when they share theirs.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+
 
 @pytest.fixture(scope="session")
 def real_data():

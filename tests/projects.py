@@ -7,16 +7,22 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 from ruamel.yaml import YAML
 
+from actionmill.planning import tickets
+from actionmill.planning.session import Session
+from actionmill.shards import reader
+from actionmill.stages.__main__ import run_job
 from media import drifting_texture, encode_quickly
 
 REPORTS = ["reports/my_set_mini.json", "reports/my_set_own.json"]
 
 PARAMS = """
-experiments: {demo: [], main: [my_set_mini, my_set_own]}
+experiments: {demo: [], main: [my_set_mini, my_set_own], studies: []}
 datasets: [my_set]
 models:
   mini:
@@ -106,6 +112,24 @@ class Project:
 
     def snakemake(self, *arguments):
         return self.work_of("snakemake", "--cores", "32", *(arguments or REPORTS))
+
+    def build(self, target):
+        """Runs a report's or a study's stale jobs in this process, which spares their imports."""
+
+        def work(task):
+            if not task.is_current and task not in done:
+                done.add(task)
+                for each in task.inputs:
+                    work(each)
+                tickets.issue(task.target, task.job)
+                run_job(task.stage, task.target, cores=1)
+
+        done, name = set(), Path(target).stem
+        with chdir(self.root), mock.patch.dict(os.environ):
+            reader._open.cache_clear()  # it knows shards by their relative paths
+            session = Session(set, cores=1)
+            work(session.task(target, {"study" if "studies/" in target else "experiment": name}))
+        return json.loads((self.root / target).with_suffix(".json").read_text())
 
     def pending(self, *targets):
         """The jobs of a dry run, by rule."""

@@ -3,15 +3,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import Manifest, survey, vanished
 from actionmill.datasets.official import hmdb51_clips, ucf101_clips
+from actionmill.datasets.protocols import build_index
 from actionmill.datasets.scan import Listing, scan
-from actionmill.datasets.splits import hold_out
 from actionmill.errors import InputError
 from actionmill.settings import IndexSettings
 
@@ -30,13 +27,13 @@ def put(dataset, files):
 
 
 def index_of(dataset, rejected=None):
-    return Index.build(survey(dataset, None), rejected or {}, IndexSettings())
+    return build_index(survey(dataset, None), rejected or {}, IndexSettings())
 
 
 def whole_index(real_data, lists, read):
     listing = scan(real_data / "splits" / lists)
     clips = [clip._replace(sha256=clip.video) for clip in read(listing)]
-    return Index.build(Manifest("official", 4, clips), {}, IndexSettings())
+    return build_index(Manifest("official", 4, clips), {}, IndexSettings())
 
 
 def assert_sources_stay_apart(index, split):
@@ -158,23 +155,6 @@ def test_spellings_of_one_class_folder_are_one_class():
 def test_train_can_be_a_class():
     put("mine", ["train/x.mp4", "bus/x.mp4"])
     assert index_of("mine").classes == ["bus", "train"]
-
-
-@given(
-    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9), st.integers(0, 200)), min_size=1),
-    st.floats(0.05, 0.9),
-)
-def test_no_source_or_copy_lands_on_two_sides(rows, share):
-    clips = [
-        Clip(f"{number}", f"{label}", f"{label}/{group}", ("train",), sha256=f"{label}/{content}")
-        for number, (label, group, content) in enumerate(rows)
-    ]
-    sides = hold_out(clips, ["train"] * len(clips), "test", share)
-    sides = hold_out(clips, sides, "val", share)
-    for marks in ([clip.group for clip in clips], [clip.sha256 for clip in clips]):
-        assert len(set(zip(marks, sides, strict=True))) == len(set(marks))
-    trained = {clip.label for clip, side in zip(clips, sides, strict=True) if side == "train"}
-    assert trained == {clip.label for clip in clips}
 
 
 def test_default_shares_are_70_10_20_by_source():

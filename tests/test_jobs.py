@@ -25,7 +25,7 @@ def plan(project, monkeypatch):
 
     def planned(*forced):
         sessions.append(Session(lambda: forced, cores=1))
-        sessions[-1].needs(REPORTS[1], dataset=None, experiment="my_set_own")
+        sessions[-1].needs(REPORTS[1], {"experiment": "my_set_own"})
 
     return planned
 
@@ -64,13 +64,13 @@ def test_model_is_not_scored_on_clips_that_it_was_trained_on(project, plan):
 
 
 def test_killed_training_goes_on_from_its_checkpoint(project):
-    every_epoch = "loop.CHECKPOINT_SECONDS = 0\n    body ="
+    every_epoch = "checkpoints.LEAST_SECONDS_APART = 0\n    body ="
     project.edit("own.py", "body =", every_epoch)
-    project.edit("own.py", "from torch", "from actionmill.training import loop\nfrom torch")
+    project.edit("own.py", "from torch", "from actionmill.training import checkpoints\nfrom torch")
     project.set("models.own.train.epochs", 60)
     command = ["snakemake", REPORTS[1]]
     run = subprocess.Popen(command, cwd=project.root, env=ENVIRONMENT, start_new_session=True)
-    while not list(project.root.glob(".work/checkpoints/*/checkpoint.pt")):
+    while not list(project.root.glob(".work/checkpoints/*/*/*.pt")):
         assert run.poll() is None
         time.sleep(0.01)
     os.killpg(run.pid, signal.SIGKILL)
@@ -78,4 +78,4 @@ def test_killed_training_goes_on_from_its_checkpoint(project):
     project.run("snakemake", "--unlock")
     assert "resuming after epoch" in project.run(*command)
     assert project.report()["splits"][0]["training"]["epochs"] == 60
-    assert not list(project.root.glob(".work/checkpoints/*"))
+    assert not list(project.root.glob(".work/checkpoints/*/*"))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from actionmill.datasets.index import Index
 from actionmill.datasets.known import layout_of
 from actionmill.datasets.manifest import BY_SOURCE, Manifest
+from actionmill.datasets.protocols import build_index
 from actionmill.datasets.scan import Listing, scan
 from actionmill.errors import InputError
 from actionmill.settings import IndexSettings
@@ -32,7 +32,7 @@ def test_all_of_ucf11_is_split_by_group(real_data):
     clips = clips_of("ucf11", [f"videos/UCF11_updated_mpg/{path}" for path in paths])
     assert [clip.group for clip in clips] == [path.rpartition("/")[0] for path in paths]
     manifest = Manifest(BY_SOURCE, 4, [clip._replace(sha256=clip.video) for clip in clips])
-    index = Index.build(manifest, {}, IndexSettings())
+    index = build_index(manifest, {}, IndexSettings())
     assert (len(index.clips), len(index.classes)) == (layout_of("ucf11").size, 11)
     assert len({(clip.group, clip.sides) for clip in index.clips}) == 11 * 25
     assert 0.17 < len(index.on(1, ["test"])) / 1600 < 0.23

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import scipy.stats
 import sklearn.metrics
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actionmill.evaluation import metrics
+from actionmill.evaluation import metrics, significance
 from actionmill.evaluation.scores import Scores, read_scores, write_scores
 
 
@@ -18,6 +19,11 @@ def test_metrics_agree_with_scikit_learn(videos, classes, seed):
         assert metrics.top_k(scores, labels, k) == pytest.approx(100 * expected)
     expected = sklearn.metrics.balanced_accuracy_score(labels, scores.argmax(1))
     assert metrics.mean_class_accuracy(scores, labels) == pytest.approx(100 * expected)
+    *expected, _ = sklearn.metrics.precision_recall_fscore_support(
+        labels, scores.argmax(1), average="macro", zero_division=0
+    )
+    found = metrics.macro_averages(scores, labels)
+    assert [found[name] / 100 for name in ("precision", "recall", "f1")] == pytest.approx(expected)
     expected = sklearn.metrics.log_loss(labels, scores, labels=range(classes))
     assert metrics.log_loss(scores, labels) == pytest.approx(expected)
 
@@ -32,3 +38,26 @@ def test_pathways_weigh_alike_whatever_their_number_of_views(tmp_path):
     scores = read_scores(tmp_path / "s.npz", "test")
     assert scores.clips == ["ü/x.mp4"]
     assert scores.fused()[0] == pytest.approx([0.6, 0.4])
+
+
+@pytest.mark.parametrize(("sources", "tolerance"), [(3, 1e-9), (12, 1e-9), (200, 0.025)])
+def test_paired_tests_agree_with_scipy(sources, tolerance):
+    rng = np.random.default_rng(sources)
+    differences = rng.choice([-1, 0, 1], (sources, 4), p=[0.18, 0.6, 0.22])
+    totals = differences.sum(1)
+    expected = scipy.stats.permutation_test(
+        [totals], np.sum, permutation_type="samples", random_state=0
+    )
+    found = significance.sign_flip_p(differences.ravel(), np.arange(sources).repeat(4))
+    assert found == pytest.approx(expected.pvalue, abs=tolerance)
+    expected = scipy.stats.ttest_rel(totals, np.zeros(sources))
+    assert significance.paired_t_p(totals) == pytest.approx(expected.pvalue)
+
+
+def test_many_clips_of_one_source_prove_nothing():
+    assert significance.sign_flip_p(np.ones(100), ["one"] * 100) == 1
+    assert significance.sign_flip_p(np.ones(100), range(100)) < 0.001
+
+
+def test_holms_correction():
+    assert significance.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])

@@ -72,6 +72,8 @@ def test_seed_is_no_departure_but_a_smaller_cache_is(catalog):
         ("runtime: {workers: some}", "runtime.workers is 'some'"),
         ("frames:\n\tmax_fps: 1", "line 2"),
         ("frames: {}\nframes: {}", "duplicate key"),
+        ("studies: {a: {models: [hdca]}}", "both `datasets` and `models`"),
+        ("studies: {a: {experiments: [x], seed: 1}}", "Did you mean 'seeds'?"),
         ("- 1", "the top level"),
     ],
 )
@@ -96,3 +98,27 @@ def test_a_models_key_follows_its_code_and_imports_but_not_its_comments(tmp_path
     assert key_after("tuning.py", "nn.Identity()", "nn.Sequential()") == original
     edited = key_after("hdca.py", "_EXPANSION = 4", "_EXPANSION = 2")
     assert len({original, edited, key_after("contrastive.py", ".mean()", ".sum()")}) == 3
+
+
+def test_suffixes_and_per_dataset_settings(catalog):
+    loaded = catalog("models: {dualstream-gated: {per_dataset: {ucf11: {train: {lr: 0.5}}}}}")
+    model = loaded.model("dualstream-gated+kfold+seed7", "ucf11")
+    assert (model.protocol, model.train.seed, model.train.lr) == ("kfold", 7, 0.5)
+    epochs = [
+        loaded.model(name, dataset).train.epochs
+        for name in ("dualstream-gated", "dualstream-flow")
+        for dataset in ("ucf11", "ucf50")
+    ]
+    assert epochs == [10, 7, 50, 30]
+
+
+def test_shipped_studies_follow_their_papers():
+    shipped = Catalog(template() / "params.yaml")
+    rows = {row for study in shipped.studies.values() for row in study.rows}
+    papers = {row: shipped.paper(*row.split("_")[::-1]) for row in rows}
+    assert {row for row, paper in papers.items() if paper.departures} == {
+        "ucf11_dualstream-attention-map",
+        "ucf50_dualstream-attention-map",
+    }
+    assert papers["hmdb51_hdca-no-icl"].claims["hmdb51"] == 77.2
+    assert papers["ucf11_dualstream-late+random"].protocol == "random"

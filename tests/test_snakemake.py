@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import time
+from threading import Thread
 
 import joblib
 import pytest
@@ -9,6 +10,7 @@ import timm
 from safetensors.torch import save_file
 
 from actionmill.files import read_csv
+from hosting import Host, rar_of
 from projects import REPORTS, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
@@ -182,7 +184,9 @@ def test_unreadable_videos_are_listed_and_too_many_stop_the_run(project):
         (["reports/my_set_mimi.json"], "no model 'mimi'. Did you mean 'mini'?"),
         (["reports/my_set_hdca_x.json"], "no model 'hdca_x'. Did you mean 'hdca'?"),
         (["reports/hmdb_hdca.json"], "Did you mean 'hmdb51'?"),
-        (["reports/hmdb51_hdca.json"], "no videos in data/raw/hmdb51"),
+        (["reports/kinetics400_hdca.json"], "set downloads.kinetics400 to true"),
+        (["reports/my_set_own+kfld.json"], "no protocol and no seed. Did you mean 'kfold'?"),
+        (["reports/studies/leek.json"], "no study 'leek'"),
         ([OWN, "--config", "lr=1"], "params.yaml alone"),
     ],
 )
@@ -241,3 +245,34 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     assert project.pending(*targets) == {"flow": 4, **RETRAIN}
     save_weights()
     assert project.pending(targets[1]) == RETRAIN
+
+
+def test_one_command_downloads_a_dataset_and_builds_a_study_on_it(project, tmp_path):
+    videos = {
+        f"UCF50/{label}/v_{label}_g0{group}_c0{clip}.avi": coloured_video(
+            tmp_path / "x.avi", channel, 3 * group + clip
+        ).read_bytes()
+        for channel, label in enumerate(["Red", "Green"])
+        for group in range(5)
+        for clip in range(3)
+    }
+    project.set("models.twin", {"base": "own"})
+    project.set("studies.leak", ["ucf50_own", "ucf50_twin", "ucf50_own+random"])
+    with Host() as host:
+        host.files = {"ucf50/UCF50.rar": rar_of(videos)}
+        Thread(target=host.serve_forever, daemon=True).start()
+        project.set("downloads.mirror", host.url)
+        output = project.run("snakemake", "--cores", "32", "reports/studies/leak.json")
+        host.shutdown()
+    assert output.count("took the same run") == 2  # the twin's model and its scores
+    rows = project.report("studies/leak")["rows"]
+    assert [(row["protocol"], row["n_test_with_sibling_in_training"]) for row in rows] == [
+        ("by-source", 0),
+        ("by-source", 0),
+        ("random", 6),
+    ]
+    assert (
+        "| ucf50 | own+random | random | 100.0 |"
+        in (project.root / "reports/studies/leak.md").read_text()
+    )
+    assert project.pending("reports/studies/leak.json") == {}

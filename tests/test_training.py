@@ -6,7 +6,7 @@ import torch
 
 from actionmill import settings
 from actionmill.datasets.clips import Clip
-from actionmill.errors import InputError
+from actionmill.errors import InputError, Paused
 from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
@@ -16,7 +16,8 @@ from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import Shard
 from actionmill.shards.writer import write_shard
 from actionmill.training import loop
-from actionmill.training.step import Stepper, learning_rate
+from actionmill.training.optimizer import learning_rate
+from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress
 from actionmill.video.tiles import tiles
@@ -50,7 +51,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture
 def train(source, tmp_path):
-    def run(*, hardware=CPU, runtime=None, validate=None, **changes):
+    def run(*, hardware=CPU, runtime=None, validate=None, must_pause=bool, **changes):
         defaults = {"epochs": 3, "lr": 0.01, "batch_size": 6, "flip": False}
         training = settings.Training(**defaults | changes)
         torch.manual_seed(0)
@@ -59,7 +60,9 @@ def train(source, tmp_path):
         step = Stepper(hdca.HDCA(options, 2), samples, hardware)
         step.tune(runtime or settings.Runtime())
         checkpoint = tmp_path / "checkpoint.pt"
-        progress = loop.train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
+        progress = loop.train(
+            step, samples, hardware, checkpoint=checkpoint, validate=validate, must_pause=must_pause
+        )
         return step.network, progress
 
     return run
@@ -107,23 +110,29 @@ def test_batch_that_cannot_fit_is_refused_before_training(train, monkeypatch):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_resumed_run_ends_with_the_same_weights(train, optimizer, monkeypatch):
-    undisturbed, _ = train(optimizer=optimizer)
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    train_epoch, epochs = loop._train_epoch, []
-
-    def failing_once(*arguments):
-        epochs.append(arguments[-1])
-        if epochs == [0, 1, 2]:
-            raise KeyboardInterrupt
-        return train_epoch(*arguments)
-
-    monkeypatch.setattr(loop, "_train_epoch", failing_once)
-    with pytest.raises(KeyboardInterrupt):
-        train(optimizer=optimizer)
+def test_run_paused_within_and_between_epochs_ends_with_the_same_weights(train, optimizer):
+    undisturbed, expected = train(optimizer=optimizer)
+    for step in range(1, 4):
+        with pytest.raises(Paused, match=f"at step {step} of 6"):
+            train(optimizer=optimizer, must_pause=lambda: True)
     resumed, progress = train(optimizer=optimizer)
-    assert (epochs, len(progress.history)) == ([0, 1, 2, 2], 3)
+    assert [row["loss"] for row in progress.history] == [row["loss"] for row in expected.history]
     assert_same_weights(undisturbed, resumed)
+
+
+@pytest.mark.parametrize("damage", ["cut", "altered"])
+def test_damaged_checkpoint_is_not_resumed(train, tmp_path, damage):
+    undisturbed, _ = train()
+    with pytest.raises(Paused):
+        train(must_pause=lambda: True)
+    path = tmp_path / "checkpoint.pt"
+    whole = path.read_bytes()
+    tensors = torch.load(path)["network"].values()
+    weights = max(tensors, key=torch.numel).untyped_storage().tolist()
+    altered = whole.replace(bytes(weights[:64]), bytes(64))
+    assert altered != whole
+    path.write_bytes(whole[:-500] if damage == "cut" else altered)
+    assert_same_weights(undisturbed, train()[0])
 
 
 def test_keeps_the_best_epoch_and_stops_when_patience_ends(train):

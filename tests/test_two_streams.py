@@ -1,12 +1,9 @@
-import numpy as np
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
 from actionmill.errors import InputError
-from actionmill.evaluation.fusion import fit_weights, weighted_product
-from actionmill.evaluation.scores import Scores
 from actionmill.models import fusions
 from actionmill.models.backbone import Backbone
 from actionmill.models.network import Network, Pathway
@@ -127,13 +124,3 @@ def test_weights_of_another_model_are_refused(tmp_path):
 def test_unknown_backbone_names_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'resnet18'"):
         Backbone(BackboneOptions(name="resnett18"), StillsInput(frames=1))
-
-
-def test_fitted_fusion_finds_the_powers_that_made_the_labels():
-    rng = np.random.default_rng(0)
-    pathways = {name: rng.dirichlet(np.ones(4), (4000, 1, 1)) for name in ("rgb", "flow")}
-    truth = (pathways["rgb"] ** 0.3 * pathways["flow"] ** 2)[:, 0, 0]
-    truth /= truth.sum(1, keepdims=True)
-    scores = Scores([], np.array([rng.choice(4, p=row) for row in truth]), pathways)
-    assert fit_weights(scores) == pytest.approx({"rgb": 0.3, "flow": 2}, abs=0.15)
-    assert weighted_product(scores, {"flow": 2, "rgb": 0.3}) == pytest.approx(truth, abs=1e-6)

@@ -55,8 +55,8 @@ class Session:
         self._now.touch()
         shutil.rmtree(_FETCHED, ignore_errors=True)
 
-    def needs(self, target: str, wildcards: Mapping[str, str]) -> Needs:
-        """The inputs of the job for `target`, whose wildcards name what it belongs to."""
+    def task(self, target: str, wildcards: Mapping[str, str]) -> Task:
+        """The task for `target`, whose wildcards name the dataset, experiment or study."""
         if study := wildcards.get("study"):
             self._register(study_task(study, self.catalog, self._experiment))
         elif experiment := wildcards.get("experiment"):
@@ -67,6 +67,11 @@ class Session:
         if task is None:
             known = [str(path) for path in self._tasks if path.parts[0] == Path(target).parts[0]]
             raise InputError(f"params.yaml does not lead to {target}. {suggest(target, known)}")
+        return task
+
+    def needs(self, target: str, wildcards: Mapping[str, str]) -> Needs:
+        """The inputs of the job for `target`."""
+        task = self.task(target, wildcards)
         if task.is_current:
             return Needs([], [str(each.target) for each in task.inputs if each.is_current])
         if task.stage == "report":

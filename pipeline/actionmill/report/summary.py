@@ -121,8 +121,10 @@ def _gaps(
     dataset: str, index: Index, videos: Mapping[str, int], splits: Sequence[int]
 ) -> Iterator[str]:
     """The ways in which the run covers only part of its dataset."""
-    whole = layout_of(dataset).size or len(index.clips) + videos[REJECTED]
-    if videos[MISSING] or len(index.clips) < (1 - _TOLERATED_SHARE) * whole:
+    layout = layout_of(dataset)
+    whole = layout.size or len(index.clips) + videos[REJECTED] + videos[MISSING]
+    least = (1 - max(_TOLERATED_SHARE, layout.tolerated_missing)) * whole
+    if videos[MISSING] > layout.tolerated_missing * whole or len(index.clips) < least:
         yield (
             f"Partial dataset: {len(index.clips):,} of {whole:,} videos, in {len(index.classes)} "
             f"classes, are usable; {videos[MISSING]:,} are missing and {videos[REJECTED]:,} "

@@ -63,11 +63,8 @@ def _decode(path: Path, caps: FrameSettings | None, threads: int) -> Iterator[Ti
     try:
         if path.stat().st_size == 0:
             raise UnreadableVideo(path, "the file is empty")
-        # An absolute path cannot pass for a URL, and a playlist must not reach the network.
-        # Some HMDB51 tags are not UTF-8.
-        with av.open(
-            str(path.absolute()), metadata_errors="ignore", options={"protocol_whitelist": "file"}
-        ) as container:
+        # A playlist must not reach the network.
+        with av.open(path, options={"protocol_whitelist": "file"}) as container:
             stream = container.streams.best("video")
             if (
                 not isinstance(stream, VideoStream)

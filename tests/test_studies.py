@@ -1,0 +1,56 @@
+"""Every shipped study at reduced size, in which every variant must learn."""
+
+import pytest
+
+import stand_ins
+from actionmill.params import Catalog
+from actionmill.project import init, template
+from projects import Project
+
+SHIPPED = Catalog(template() / "params.yaml")
+
+
+@pytest.fixture(scope="module")
+def papers(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("papers"))
+    init(project.root)
+    stand_ins.lay_out(project.root / "data/raw")
+    project.set("models", {})
+    for name, settings in stand_ins.REDUCED.items():
+        project.set(f"models.{name}", settings)
+    project.set("index.folds", 2)
+    return project
+
+
+def assert_learned(rows):
+    assert {row["experiment"]: row["top1"] for row in rows if row["top1"] < 80} == {}
+
+
+@pytest.mark.parametrize("name", SHIPPED.studies)
+def test_shipped_study(papers, name):
+    study = SHIPPED.studies[name]
+    if len(study.models) > 2:  # a second dataset or seed would show nothing more
+        papers.set(f"studies.{name}.datasets", list(study.datasets[:1]))
+        papers.set(f"studies.{name}.seeds", None)
+    summary = papers.build(f"reports/studies/{name}.json")
+    rows = summary["rows"]
+    assert [row["experiment"] for row in rows] == study.rows[: len(rows)]
+    assert_learned(rows)
+    assert all(row["reduced"] and row["published"] is None for row in rows)
+    assert all(each["within_noise"] for each in summary["comparisons"])
+    text = (papers.root / f"reports/studies/{name}.md").read_text()
+    assert all(f"| {row['dataset']} | {row['model']} |" in text for row in rows)
+    if name == "hdca-fusions":
+        assert len(summary["comparisons"]) == 21
+        assert len({papers.weights(row["experiment"]) for row in rows}) == 1
+    if name == "hdca-ablation":
+        assert [each["first"] for each in summary["comparisons"]] == ["hmdb51_hdca"] * 3
+        assert "| hmdb51 | hdca-no-icl | 77.2 | official |" in text
+    if name == "leak":
+        assert [row["seeds"] for row in rows] == [[0, 1, 2]] * 4
+        assert len({papers.weights(f"ucf11_dualstream+random{s}") for s in ("", "+seed1")}) == 2
+
+
+def test_variants_outside_the_papers(papers):
+    papers.set("studies.more", ["hmdb51_hdca-pretrained", "ucf50_hdca+group-kfold"])
+    assert_learned(papers.build("reports/studies/more.json")["rows"])
