@@ -1,0 +1,130 @@
+import cv2
+import numpy as np
+import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from actionmill.datasets.clips import TEST, TRAIN, Clip
+from actionmill.datasets.demo import generate
+from actionmill.datasets.siblings import find_links
+from actionmill.datasets.splits import hold_out
+from actionmill.video.signature import SIGNATURE, signature
+from media import cached, drifting_texture, encode, encode_quickly
+
+
+@pytest.fixture
+def signed(tmp_path):
+    """The signatures of video files, or of arrays of frames."""
+
+    def sign(video):
+        if isinstance(video, np.ndarray):
+            video = encode_quickly(tmp_path / "frames.avi", video)
+        return signature(cached(video, tmp_path))
+
+    return lambda videos: np.array([sign(video) for video in videos], SIGNATURE)
+
+
+def groups_of(count, pairs):
+    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)))[1]
+
+
+def room(seed, tint=(1, 1, 1), size=(160, 120)):
+    """A picture with detail everywhere."""
+    width, height = size
+    blobs = np.random.default_rng(seed).uniform(70, 255, (height // 6, width // 6, 1)) * tint
+    return cv2.resize(blobs.astype(np.uint8), size, interpolation=cv2.INTER_CUBIC)
+
+
+def take(backdrop, seed, count=24):
+    """A small figure that crosses a still picture."""
+    frames = np.repeat(backdrop[None], count, axis=0)
+    start, end = np.random.default_rng(seed).uniform(10, 110, (2, 2))
+    for frame, centre in zip(frames, np.linspace(start, end, count).astype(int), strict=True):
+        cv2.circle(frame, centre.tolist(), 5, (200, 0, 0), cv2.FILLED)
+    return frames
+
+
+def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
+    found, sources = [], []
+    for folder in sorted((real_data / "ucf10/UCF-101").iterdir()):
+        videos = sorted(folder.glob("*.avi"))
+        groups = groups_of(len(videos), find_links(signed(videos)).siblings)
+        found += [(folder.name, f"{folder.name}/{group}") for group in groups]
+        sources += [video.stem.rpartition("_")[0] for video in videos]
+    sources, leaks = np.array(sources), []
+    for draw in range(100):
+        clips = [
+            Clip(str(row), label, f"{group}/{draw}", (), sha256=str(row))
+            for row, (label, group) in enumerate(found)
+        ]
+        tested = np.array(hold_out(clips, [TRAIN] * len(clips), TEST, 0.2)) == TEST
+        leaks.append(np.isin(sources[tested], sources[~tested]).mean())
+    assert np.mean(leaks) <= 0.05
+    assert len(set(found)) >= 80
+
+
+def test_takes_from_a_fixed_camera_are_siblings_and_only_new_encodings_are_copies(tmp_path, signed):
+    takes = [take(room(0), seed) for seed in range(30)]
+    smaller = encode(tmp_path / "smaller.mp4", takes[3], s="96x72", crf=26)
+    larger = encode(tmp_path / "larger.mkv", takes[7], s="480x360")
+    files = [encode(tmp_path / f"{row}.avi", frames) for row, frames in enumerate(takes)]
+    links = find_links(signed([*files, smaller, larger, files[9]]))
+    assert links.copies.tolist() == [[3, 30], [7, 31], [9, 32]]
+    assert set(groups_of(33, links.siblings)) == {0}
+
+
+def test_more_copies_than_neighbours_form_one_group(signed):
+    signatures = signed([take(room(0), 0), take(room(0), 1)]).repeat(150)
+    assert groups_of(300, find_links(signatures).copies).tolist() == [0] * 150 + [1] * 150
+
+
+def test_a_place_is_known_after_a_pan_and_in_other_light(signed):
+    warm, cold = (room(0, tint, size=(200, 120)) for tint in [(1, 0.7, 0.4), (0.4, 0.7, 1)])
+    elsewhere = room(1, (0.4, 1, 0.4))
+    links = find_links(signed([take(warm[:, :160], 0), take(cold[:, 40:], 1), take(elsewhere, 2)]))
+    assert links.siblings.tolist() == [[0, 1]]
+    assert not len(links.copies)
+
+
+@pytest.mark.parametrize("mark", [np.s_[:28, :40], np.s_[-18:]], ids=["logo", "caption"])
+def test_a_shared_mark_does_not_link_videos(signed, mark):
+    backdrops = [room(0, (1, 0.5, 0.3)), room(1, (0.3, 0.5, 1))]
+    for backdrop in backdrops:
+        backdrop[mark] = np.where(room(2) > 160, 255, 0)[mark]
+    assert not len(find_links(signed(map(take, backdrops, [0, 1]))).siblings)
+
+
+def test_black_borders_are_left_out(signed):
+    frames = take(room(0, (1, 0.7, 0.4)), 0)
+    plain, boxed = signed([frames, np.pad(frames, [(0, 0), (32, 32), (0, 0), (0, 0)])])
+    assert boxed["aspect"] == pytest.approx(plain["aspect"], rel=0.02)
+    assert plain["colours"] @ boxed["colours"] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*did not use these options")
+def test_separate_sources_stay_mostly_apart(tmp_path, signed):
+    generate(tmp_path / "demo")
+    videos = sorted((tmp_path / "demo/spin").iterdir())
+    links = find_links(signed(videos))
+    assert len(set(groups_of(len(videos), links.siblings))) > 0.7 * len(videos)
+    assert not len(links.copies)
+
+
+def test_degenerate_videos_are_copies_of_themselves_only(signed):
+    flat = [np.full((3, 16, 16, 3), colour, np.uint8) for colour in (0, 255, (200, 0, 0))]
+    one_lit_row = np.zeros((3, 256, 1024, 3), np.uint8)
+    one_lit_row[:, 100] = 60
+    shapes = [(1, (64, 48)), (5, (16, 16)), (5, (48, 160)), (5, (1024, 16))]
+    videos = [*flat[1:], *(drifting_texture(*shape) for shape in shapes)]
+    for dark in (flat[0], one_lit_row):
+        first, second = signed([dark, *videos]), signed([dark, *videos])
+        assert first.tobytes() == second.tobytes()
+        assert np.isfinite(first["colours"]).all()
+        copies = find_links(np.concatenate([first, second])).copies
+        assert copies.tolist() == [[row, row + len(first)] for row in range(len(first))]
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_fewer_than_two_clips_have_no_links(signed, count):
+    links = find_links(signed([drifting_texture(2)] * count))
+    assert links.copies.shape == links.siblings.shape == (0, 2)
