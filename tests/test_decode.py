@@ -46,7 +46,8 @@ def test_real_files_decode_as_ffmpeg_shows_them(real_data, folder, tmp_path):
     files = [path for path in sorted((real_data / folder).rglob("*")) if path.is_file()]
     assert len(files) > 10
     for path in files:
-        assert_matches_ffmpeg(path, tmp_path)
+        if path.name not in ("nasa_13013_hdr.mp4", "bt2020_10bit.mp4"):  # we tone-map these
+            assert_matches_ffmpeg(path, tmp_path)
 
 
 def test_packed_b_frames_get_even_times(real_data):
@@ -70,8 +71,23 @@ def test_packed_b_frames_get_even_times(real_data):
     ids=str,
 )
 def test_colour_and_pixel_shape(options, tmp_path):
-    path = encode(tmp_path / "clip.mp4", drifting_texture(4), vcodec="libx264", **options)
+    # Smooth, because FFmpeg's versions place chroma samples differently.
+    frames = np.stack([cv2.resize(frame[:16, :21], (64, 48)) for frame in drifting_texture(4)])
+    path = encode(tmp_path / "clip.mp4", frames, vcodec="libx264", **options)
     assert_matches_ffmpeg(path, tmp_path)
+
+
+@pytest.mark.parametrize("curve", ["smpte2084", "arib-std-b67"])
+def test_hdr_looks_like_the_sdr_that_it_was_made_from(curve, tmp_path):
+    sdr = np.stack([cv2.resize(frame[:16, :21], (64, 48)) for frame in drifting_texture(3)])
+    to_light = "format=gbrp,zscale=tin=bt709:pin=bt709:min=gbr:p=bt709:t=linear:npl=203"
+    to_hdr = f"format=gbrpf32le,zscale=t={curve}:p=bt2020:m=bt2020nc:r=tv:npl=203"
+    tags = {"color_trc": curve, "color_primaries": "bt2020", "colorspace": "bt2020nc"}
+    options = {"vcodec": "libx264", "crf": 5, "pix_fmt": "yuv420p10le", **tags}
+    path = encode(tmp_path / "hdr.mp4", sdr, vf=f"{to_light},{to_hdr}", **options)
+    assert mean_error(shown_by_ffmpeg(path), sdr) > 15  # washed out, where nothing maps it
+    assert mean_error(actionmill.read_video(path), sdr) < 3.5
+    assert mean_error(rgb_frames(cached(path, tmp_path)), sdr) < 4.5
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

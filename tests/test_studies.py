@@ -16,6 +16,7 @@ def papers(tmp_path_factory):
     init(project.root)
     stand_ins.lay_out(project.root / "data/raw")
     project.set("models", {})
+    project.set("experiments.demo", [])
     for name, settings in stand_ins.REDUCED.items():
         project.set(f"models.{name}", settings)
     project.set("index.folds", 2)

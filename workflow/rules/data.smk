@@ -77,8 +77,9 @@ rule index:
         update(INDEX),
     log:
         "logs/index/{dataset}{protocol}.log",
+    threads: min(4, HOST_CPUS)
     resources:
-        host_cpus=1,
+        host_cpus=min(4, HOST_CPUS),
     shell:
         RUN_JOB
 

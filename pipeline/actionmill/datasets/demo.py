@@ -36,7 +36,8 @@ def generate(folder: Path) -> None:
             ) as container:
                 stream = container.add_stream(codec, fps, {"preset": "veryfast", "threads": "1"})
                 assert isinstance(stream, av.VideoStream)
-                stream.width, stream.height, stream.bit_rate = *size, 400_000
+                encoder = stream.codec_context
+                encoder.width, encoder.height, encoder.bit_rate = *size, 400_000
                 for picture in _scene(motion, size, fps, rng):
                     container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
                 container.mux(stream.encode())

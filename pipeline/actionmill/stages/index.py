@@ -1,10 +1,12 @@
 """Builds the index from the manifest and from what decoding rejected."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.known import RAW
+from actionmill.datasets.look_alikes import look_alikes
 from actionmill.datasets.manifest import Manifest, manifest_path
 from actionmill.datasets.protocols import build_index
 from actionmill.errors import InputError
@@ -18,7 +20,13 @@ _NAMED_IN_ERROR = 10
 
 
 def run(
-    *, dataset: str, frames: ShardSet, settings: IndexSettings, protocol: str, path: Path
+    *,
+    dataset: str,
+    frames: ShardSet,
+    settings: IndexSettings,
+    protocol: str,
+    path: Path,
+    cores: int,
 ) -> None:
     manifest = Manifest.read(manifest_path(dataset))
     names = [clip.name for clip in manifest.clips if clip.is_cached]
@@ -33,7 +41,14 @@ def run(
             f"or raise it. logs/frames/{dataset} names them all, among them:\n" + "\n".join(listed)
         )
     earlier = Index.read(path) if all(map(Path.exists, index_files(path))) else None
-    index = build_index(manifest, rejected, settings, protocol=protocol, earlier=earlier)
+    index = build_index(
+        manifest,
+        rejected,
+        settings,
+        protocol=protocol,
+        look_alikes=partial(look_alikes, frames, cores),
+        earlier=earlier,
+    )
     if len(index.classes) < 2:
         raise InputError(
             f"{RAW / dataset} has readable videos of fewer than two classes. Add more."

@@ -8,14 +8,16 @@ from av.filter import Graph
 from numpy.typing import NDArray
 
 from actionmill.settings import FrameSettings
+from actionmill.video import hdr
 
 MAX_ASPECT = 4  # the long side is capped at this many short sides
 _BT601_OR_UNSPECIFIED = (2, 5, 6)
 _FULL_RANGE = 2
+_BT2020_PRIMARIES = 9
 
 
 class Converter:
-    """Turns frames upright and their pixels square. The first frame fixes the size for all.
+    """Makes frames upright, SDR and square in their pixels. The first fixes the size for all.
 
     Without caps the result is RGB at full size; with them, limited-range BT.601 YUV 4:2:0.
     """
@@ -26,7 +28,8 @@ class Converter:
         self._graph: Graph | None = None
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
-        source = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        colour = frame.colorspace, frame.color_range, frame.color_trc
+        source = (frame.width, frame.height, frame.format.name, *colour)
         if source != self._source:
             if self._source is None:
                 self._size, self._turns = self._unturned_size(frame), _turns(frame)
@@ -35,7 +38,17 @@ class Converter:
         if self._graph is None:
             return frame
         self._graph.vpush(frame)
-        return self._graph.vpull()
+        if not _is_hdr(frame):
+            return self._graph.vpull()
+        # After scaling, on a small share of the pixels.
+        deep, wide = self._graph.vpull().to_ndarray(), frame.color_primaries == _BT2020_PRIMARIES
+        rgb = hdr.tone_mapped(deep, frame.color_trc, wide_gamut=wide)  # type: ignore[arg-type]
+        mapped = av.VideoFrame.from_ndarray(rgb, "rgb24")
+        return (
+            mapped.reformat(format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG")
+            if self._caps
+            else mapped
+        )
 
     def _unturned_size(self, frame: av.VideoFrame) -> tuple[int, int]:
         width, height = max(1, round(frame.width * self._pixel_aspect)), frame.height
@@ -49,6 +62,7 @@ class Converter:
         return (
             self._caps is not None
             and not self._turns
+            and not _is_hdr(frame)
             and (frame.width, frame.height) == self._size
             and frame.format.name == "yuv420p"
             and frame.colorspace in _BT601_OR_UNSPECIFIED
@@ -57,7 +71,9 @@ class Converter:
 
     def _graph_for(self, frame: av.VideoFrame) -> Graph:
         scale, pixels = "{}:{}".format(*self._size), "rgb24"
-        if self._caps:
+        if _is_hdr(frame):
+            scale, pixels = f"{scale}:flags=area", "rgb48le"
+        elif self._caps:
             scale, pixels = f"{scale}:flags=area:out_color_matrix=bt601:out_range=tv", "yuv420p"
         graph = Graph()
         graph.threads = 1 if self._caps else 0
@@ -76,6 +92,10 @@ class Converter:
         ]
         graph.link_nodes(*(graph.add(name, arguments) for name, arguments in filters)).configure()
         return graph
+
+
+def _is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (hdr.PQ, hdr.HLG)
 
 
 def _turns(frame: av.VideoFrame) -> list[tuple[str, str | None]]:

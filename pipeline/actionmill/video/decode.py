@@ -72,7 +72,7 @@ def _decode(path: Path, caps: FrameSettings | None, threads: int) -> Iterator[Ti
                 or stream.codec_context is None
             ):
                 raise UnreadableVideo(path, "it has no video stream that FFmpeg can decode")
-            stream.thread_type, stream.thread_count = "AUTO", threads
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
             frames = _checked_frames(path, container, stream)
             convert = Converter(stream.sample_aspect_ratio or Fraction(1), caps)
             for seconds, picture in _at_most(caps.max_fps, frames) if caps else frames:
