@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench ffmpeg unar
+.PHONY: demo test lint bench ffmpeg unar chromium
 
 demo: .venv/installed
 	$(BIN)/snakemake --quiet rules host -- demo
 
-test: .venv/installed-dev ffmpeg unar
+test: .venv/installed-dev ffmpeg unar chromium
 	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed-dev
@@ -42,5 +42,16 @@ ffmpeg unar:
 	} || { \
 		echo "This needs the $@ program, which could not be installed from here. Install it"; \
 		echo "with 'sudo apt-get install $@', 'brew install $@' or $(OTHERWISE)."; \
+		exit 1; \
+	}
+
+# The tests of the pages drive a browser.
+chromium:
+	@command -v chromedriver >/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo -n); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -qq -y chromium chromium-driver; \
+	} || { \
+		echo "This needs Chromium or Chrome, and its chromedriver, on the PATH. Install them with"; \
+		echo "'sudo apt-get install chromium chromium-driver' or 'brew install chromedriver'."; \
 		exit 1; \
 	}

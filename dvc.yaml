@@ -9,7 +9,7 @@ stages:
     do:
       deps: [data/index/demo.csv]
       <<: &experiment
-        cmd: ${snakemake} 'reports/${item}.json'
+        cmd: ${snakemake} 'reports/${item}.html'
         always_changed: true
         params:
           - params.yaml:
@@ -17,6 +17,8 @@ stages:
           - models/${item}: {persist: true}
           - reports/${item}.json: {persist: true, cache: false}
           - reports/${item}/report.stamp: {persist: true, cache: false}
+          - reports/${item}.html: {persist: true}
+          - reports/${item}/page.stamp: {persist: true, cache: false}
         metrics:
           - reports/${item}/metrics.json: {persist: true, cache: false}
         plots:
@@ -24,6 +26,8 @@ stages:
               {persist: true, cache: false, template: scatter, x: epoch, y: loss}
           - reports/${item}/predictions.csv:
               {persist: true, cache: false, template: confusion, x: predicted, y: label}
+          - reports/${item}/calibration.csv:
+              {persist: true, cache: false, template: linear, x: confidence, y: accuracy}
 
   data:
     foreach: ${datasets}
@@ -47,9 +51,10 @@ stages:
   study:
     foreach: ${experiments.studies}
     do:
-      cmd: ${snakemake} 'reports/studies/${item}.json'
+      cmd: ${snakemake} 'reports/studies/${item}.html'
       always_changed: true
       outs:
         - reports/studies/${item}.json: {persist: true, cache: false}
         - reports/studies/${item}.md: {persist: true, cache: false}
+        - reports/studies/${item}.html: {persist: true}
         - reports/studies/${item}: {persist: true, cache: false}

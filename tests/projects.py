@@ -14,6 +14,7 @@ from unittest import mock
 from ruamel.yaml import YAML
 
 from actionmill.planning import tickets
+from actionmill.planning.pages import wildcards_of
 from actionmill.planning.session import Session
 from actionmill.shards import reader
 from actionmill.stages.__main__ import run_job
@@ -124,11 +125,11 @@ class Project:
                 tickets.issue(task.target, task.job)
                 run_job(task.stage, task.target, cores=1)
 
-        done, name = set(), Path(target).stem
+        done = set()
         with chdir(self.root), mock.patch.dict(os.environ):
             reader._open.cache_clear()  # it knows shards by their relative paths
             session = Session(set, cores=1)
-            work(session.task(target, {"study" if "studies/" in target else "experiment": name}))
+            work(session.task(target, wildcards_of(target)))
         return json.loads((self.root / target).with_suffix(".json").read_text())
 
     def pending(self, *targets):

@@ -30,25 +30,30 @@ def clone(recorded_project, tmp_path):
 
 
 def test_dvc_records_what_snakemake_built(recorded_project):
-    assert recorded_project.first_work == {}
+    assert recorded_project.first_work == {"page": 2}
     lock = (recorded_project.root / "dvc.lock").read_text()
     for path in ("index/my_set.csv", "frames/my_set", "tiles/my_set", "models/my_set_own"):
         assert path in lock
+    assert "reports/my_set_own.html" in lock
+    assert ".html" not in recorded_project.run("git", "ls-files")
 
 
 def test_metrics_and_plots(project):
     shown = json.loads(project.run("dvc", "metrics", "show", "--json"))[""]["data"]
     assert shown["reports/my_set_own/metrics.json"]["data"]["top1"] == project.report()["top1"]
+    figures = shown["reports/my_set_own/metrics.json"]["data"]
+    assert set(figures) == {"top1", "mean_class_accuracy", "f1"}
     project.run("dvc", "plots", "show")
     page = (project.root / "dvc_plots/index.html").read_text()
     assert "my_set_mini/training.csv" in page
+    assert "my_set_mini/calibration.csv" in page
     assert "red one" in page
 
 
 def test_clone_has_nothing_to_redo_and_trains_without_the_videos(clone):
     clone.set("models.own.train.lr", 0.05)  # before the pull, so that file times cannot tell
     clone.run("dvc", "pull")
-    assert clone.work_of("dvc", "repro") == RETRAIN
+    assert clone.work_of("dvc", "repro") == RETRAIN | {"page": 1}
     assert clone.report()["settings"]["train"]["lr"] == 0.05
     assert not (clone.root / "data/raw").exists()
     assert not (clone.root / "models/replaced").exists()
@@ -62,7 +67,7 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
     before = project.weights()
     project.set("models.own.train.epochs", 3)
     assert project.snakemake() == RETRAIN
-    assert project.work_of("dvc", "repro", "main@my_set_own") == {}
+    assert project.work_of("dvc", "repro", "main@my_set_own") == {"page": 1}
     assert project.weights() != before
     project.commit()
     project.run("git", "checkout", "HEAD~")
@@ -84,7 +89,7 @@ def test_record_versions_what_was_built_outside_the_list(built_project, tmp_path
     project = built_project.copy_to(tmp_path / "project")
     project.set("experiments.main", [])
     project.set("datasets", [])
-    assert project.work_of("actionmill", "record", REPORTS[1]) == {}
+    assert project.work_of("actionmill", "record", REPORTS[1]) == {"page": 1}
     lock = (project.root / "dvc.lock").read_text()
     assert "models/my_set_own" in lock
     assert "data/frames/my_set" in lock

@@ -4,6 +4,7 @@ import scipy.stats
 import sklearn.metrics
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.calibration import calibration_curve
 
 from actionmill.evaluation import metrics, significance
 from actionmill.evaluation.scores import Scores, read_scores, write_scores
@@ -61,3 +62,45 @@ def test_many_clips_of_one_source_prove_nothing():
 
 def test_holms_correction():
     assert significance.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_confusion_and_calibration_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.dirichlet(np.full(6, 0.3), 500), rng.integers(5, size=500)
+    predicted, confidence = scores.argmax(1), scores.max(1).round(2)
+    expected = sklearn.metrics.confusion_matrix(labels, predicted, labels=range(6))
+    assert (metrics.confusion(predicted, labels, 6) == expected).all()
+    found = metrics.per_class(predicted, labels, 6)
+    expected = sklearn.metrics.precision_recall_fscore_support(labels, predicted, zero_division=0)
+    assert np.array(list(found.values())) / 100 == pytest.approx(np.array(expected[:3]))
+    bins = metrics.calibration(confidence, predicted == labels)
+    right, claimed = calibration_curve(predicted == labels, confidence, n_bins=10)
+    assert bins.accuracy == pytest.approx(100 * right)
+    assert bins.confidence == pytest.approx(100 * claimed)
+    assert bins.error == pytest.approx(100 * bins.clips @ abs(right - claimed) / 500)
+
+
+def test_interval_agrees_with_scipys_bootstrap_of_sources():
+    rng = np.random.default_rng(0)
+    sources = rng.integers(60, size=900)
+    splits, hits = rng.integers(3, size=900), rng.random(900) < rng.beta(1, 0.5, 60)[sources]
+
+    def top1(drawn):
+        weights = np.bincount(drawn, minlength=60)[sources]
+        return 100 * np.mean([np.average(hits, weights=weights * (splits == s)) for s in range(3)])
+
+    expected = scipy.stats.bootstrap(
+        [np.arange(60)], top1, n_resamples=3000, method="percentile", random_state=1
+    )
+    low, high = significance.accuracy_interval(hits, sources, splits)
+    assert (low, high) == pytest.approx(expected.confidence_interval, abs=0.8)
+    by_clip = significance.accuracy_interval(hits, range(900), splits)
+    assert high - low > 2 * (by_clip[1] - by_clip[0])
+
+
+@pytest.mark.parametrize("right", [0, 1])
+def test_unanimous_clips_leave_room_for_doubt(right):
+    expected = scipy.stats.binomtest(10 * right, 10).proportion_ci(method="exact")
+    found = significance.accuracy_interval([right] * 50, np.arange(50) // 5, [1] * 50)
+    assert found == pytest.approx(100 * np.array(expected))
+    assert significance.accuracy_interval([0, 1], ["one"] * 2, [1, 1]) is None

@@ -23,7 +23,8 @@ def result(index, split, right):
     fused = np.eye(2)[labels if right else 1 - labels]
     trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
     card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
-    return SplitResult(card, Scores([], labels, {"only": fused[:, None, None]}), fused, {})
+    scores = Scores([clip.name for clip in test], labels, {"only": fused[:, None, None]})
+    return SplitResult(card, scores, fused, {})
 
 
 def report(index, paper=PAPER, splits=(1, 2, 3)):

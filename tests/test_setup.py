@@ -17,6 +17,9 @@ def test_new_project_runs_the_demo(tmp_path):
     weights = project.report("demo_twostream-tiny")["splits"][0]["stream_weights"]
     assert weights["flow"] > weights["rgb"]  # no single frame gives the class away
     assert project.snakemake("all") == {}
+    printed = project.run("snakemake", "--quiet", "rules", "host", "--", "demo")
+    for name in (*listed, "index"):
+        assert f"Report: reports/{name}.html" in printed
     assert "data/flow/demo" in (project.root / "dvc.lock").read_text()
 
 
@@ -34,7 +37,7 @@ def test_planning_and_the_data_stages_import_no_torch(project):
         f"import sys, actionmill.cli, {stages}\n"
         "from actionmill.planning.session import Session\n"
         "Session(set, 1).data_targets('my_set')\n"
-        "print('torch' in sys.modules)"
+        "print(bool({'torch', 'matplotlib'} & sys.modules.keys()))"
     )
     assert project.run(sys.executable, "-c", script) == "False\n"
 
@@ -46,4 +49,5 @@ def test_wheel_holds_the_project_files(tmp_path):
     script = "from actionmill.project import *; print(rules_file()); init(Path('p'))"
     rules = Project(tmp_path / "site").run(sys.executable, "-c", script).strip()
     assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
+    assert (tmp_path / "site/actionmill/report/templates/page.css").exists()
     assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names

@@ -23,7 +23,10 @@ from actionmill.validation import read_yaml
 
 _COPIED = ["Snakefile", "dvc.yaml", "params.yaml", "profiles/default/config.yaml"]
 _IGNORED = {
-    ".gitignore": ["/.snakemake/", "/.work/", "/data/", "/dvc_plots/", "/logs/", "/models/"],
+    ".gitignore": [
+        *("/.snakemake/", "/.work/", "/data/", "/dvc_plots/", "/logs/", "/models/"),
+        "/reports/**/*.html",
+    ],
     ".dvcignore": ["*.partial"],
 }
 

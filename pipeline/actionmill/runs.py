@@ -56,8 +56,12 @@ class ReportFiles:
         return self.folder / "training.csv"
 
     @property
+    def calibration(self) -> Path:
+        return self.folder / "calibration.csv"
+
+    @property
     def all(self) -> tuple[Path, ...]:
-        return self.summary, self.metrics, self.predictions, self.curves
+        return self.summary, self.metrics, self.predictions, self.curves, self.calibration
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
 include: "common.smk"
 include: "data.smk"
 include: "models.smk"
+include: "pages.smk"

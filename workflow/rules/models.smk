@@ -58,12 +58,3 @@ rule study:
         host_cpus=1,
     shell:
         RUN_JOB
-
-
-rule demo:
-    """The experiments on the built-in dataset, and where their reports are."""
-    input:
-        lambda wildcards: reports_of(session.catalog.params.experiments.demo),
-    localrule: True
-    shell:
-        r"printf 'Report: %s\n' {input:q}"

@@ -1,11 +1,15 @@
 """Figures from class probabilities (videos, classes) and labels (videos,)."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from actionmill.evaluation.scores import Probabilities
 
 Labels = NDArray[np.int64]
+
+_CALIBRATION_BINS = 10
 
 
 def top_k(probabilities: Probabilities, labels: Labels, k: int) -> float:
@@ -45,3 +49,30 @@ def macro_averages(probabilities: Probabilities, labels: Labels) -> dict[str, fl
 
 def log_loss(probabilities: Probabilities, labels: Labels) -> float:
     return -float(np.log(probabilities[np.arange(len(labels)), labels].clip(1e-12)).mean())
+
+
+def confusion(predicted: Labels, labels: Labels, classes: int) -> NDArray[np.int64]:
+    """Counts of (true class, predicted class)."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, -1)
+
+
+class Calibration(NamedTuple):
+    """For each tenth of the range of confidence that has clips; in percent."""
+
+    confidence: NDArray[np.float64]
+    accuracy: NDArray[np.float64]
+    clips: NDArray[np.int64]
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error, in points."""
+        return float(np.average(np.abs(self.accuracy - self.confidence), weights=self.clips))
+
+
+def calibration(confidence: ArrayLike, right: ArrayLike) -> Calibration:
+    """From the probability of each clip's predicted class, and whether that class is right."""
+    confidence, right = np.asarray(confidence, float), np.asarray(right, float)
+    tenths = np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1].searchsorted(confidence)
+    _, bins, clips = np.unique(tenths, return_inverse=True, return_counts=True)
+    claimed, reached = (100 * np.bincount(bins, each) / clips for each in (confidence, right))
+    return Calibration(claimed, reached, clips)

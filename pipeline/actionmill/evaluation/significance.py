@@ -1,4 +1,4 @@
-"""Whether two models differ by more than chance. Clips of one source count as one witness."""
+"""How much of a score or a lead is chance. Clips of one source count as one witness."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,38 @@ from numpy.typing import ArrayLike, NDArray
 
 _DRAWS = 10_000
 _EXACT_UP_TO = 13  # sources; their sign patterns are then fewer than the draws
+_RESAMPLES = 2_000
+_TAIL = 0.025
+
+
+def accuracy_interval(
+    hits: ArrayLike, sources: ArrayLike, splits: ArrayLike
+) -> tuple[float, float] | None:
+    """The 95% interval of top-1's mean over the splits, in percent; None for a single source.
+
+    A percentile bootstrap of the sources. One that is tested in several splits is drawn for all.
+    """
+    rows, columns = (np.unique(each, return_inverse=True)[1] for each in (sources, splits))
+    right, tested = totals = np.zeros((2, rows.max() + 1, columns.max() + 1))
+    np.add.at(right, (rows, columns), np.asarray(hits, float))
+    np.add.at(tested, (rows, columns), 1)
+    count = len(tested)
+    if count == 1:
+        return None
+    # With every clip right or every one wrong, resamples all agree. Clopper and Pearson's bound
+    # on the sources does not pass that for certainty.
+    bound = 100 * _TAIL ** (1 / count)
+    if not right.any():
+        return 0.0, 100 - bound
+    if (right == tested).all():
+        return bound, 100.0
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES):
+        drawn = np.bincount(rng.integers(count, size=count), minlength=count)
+        drawn_right, drawn_tested = drawn @ totals
+        scores.append(np.mean(drawn_right[drawn_tested > 0] / drawn_tested[drawn_tested > 0]))
+    low, high = 100 * np.quantile(scores, [_TAIL, 1 - _TAIL])
+    return float(low), float(high)
 
 
 def sign_flip_p(differences: ArrayLike, sources: Sequence[str]) -> float:

@@ -53,6 +53,16 @@ class Pathway(nn.Module):
         """The units that are compiled or recomputed."""
         return list(self.body)
 
+    def explained_layers(self) -> list[nn.Module]:
+        """Grad-CAM uses the last of these to run that keeps places apart and sways the answer.
+
+        They are the body's blocks and its norms, so never the insides of an attention layer.
+        """
+        modules = list(self.body.modules())
+        lists = [each for each in modules if isinstance(each, nn.Sequential | nn.ModuleList)]
+        norms = [each for each in modules if isinstance(each, nn.BatchNorm2d | nn.BatchNorm3d)]
+        return [*norms, *(block for each in lists for block in each.children())]
+
     def classify(self, features: Tensor) -> Tensor:
         return self.classifier(self.dropout(features))
 

@@ -17,7 +17,7 @@ from actionmill.datasets.known import RAW, layout_of
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.params import Catalog
-from actionmill.planning import tickets
+from actionmill.planning import pages, tickets
 from actionmill.planning.dataset import DatasetPlan, VideosNeeded
 from actionmill.planning.estimate import estimate
 from actionmill.planning.experiment import ExperimentPlan, split_experiment
@@ -58,9 +58,11 @@ class Session:
     def task(self, target: str, wildcards: Mapping[str, str]) -> Task:
         """The task for `target`, whose wildcards name the dataset, experiment or study."""
         if study := wildcards.get("study"):
-            self._register(study_task(study, self.catalog, self._experiment))
+            self._register(pages.study_page(study_task(study, self.catalog, self._experiment)))
         elif experiment := wildcards.get("experiment"):
-            self._experiment(experiment)
+            plan = self._experiment(experiment)
+            if target.endswith(".html"):
+                self._register(pages.experiment_page(plan))
         else:
             self._index(wildcards["dataset"], wildcards.get("protocol", "").strip("/"))
         task = self._tasks.get(Path(target))
@@ -82,6 +84,14 @@ class Session:
             earlier += {self._first_of.setdefault(task.job.key, task.target)} - {task.target}
         return Needs([*map(str, earlier), str(self._now)], [])
 
+    def overview_needs(self, asked: Iterable[str]) -> list[str]:
+        """The inputs of reports/index.html: only what is to be built for `asked` anyway."""
+        task = pages.overview(self.task, asked, frozenset(self._forced()))
+        if task.is_current:
+            return []
+        self._schedule(task)
+        return [*(str(each.target) for each in task.sources if not each.is_current), str(self._now)]
+
     def data_targets(self, dataset: str) -> list[str]:
         """The index and the shards that the listed experiments on a dataset read."""
         data = self._dataset(dataset)
@@ -95,9 +105,7 @@ class Session:
     def withdraw_stale_reports(self) -> None:
         """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
         for task in self._scheduled:
-            if task.stage in ("report", "study"):
-                for file in task.files:
-                    file.unlink(missing_ok=True)
+            pages.withdraw(task)
 
     def prepare_to_fetch(self, dataset: str) -> None:
         """Issues the download's ticket, and forgets the plan that the videos will change."""

@@ -18,8 +18,11 @@ VERSIONS = {
     "index": 2,
     "train": 2,
     "score": 1,
-    "report": 2,
-    "study": 1,
+    "report": 3,
+    "study": 2,
+    "page": 1,
+    "study_page": 1,
+    "overview": 1,
 }
 # Stages whose equal results are copied from one experiment to another.
 SHARED_STAGES = ("train", "score")

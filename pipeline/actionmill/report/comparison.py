@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from actionmill.evaluation.significance import holm, paired_t_p, sign_flip_p
+from actionmill.evaluation.significance import accuracy_interval, holm, paired_t_p, sign_flip_p
 from actionmill.files import read_csv, read_json
 from actionmill.runs import ReportFiles
 
@@ -43,12 +43,31 @@ class Contender:
         return {trial: right[trial] / len(self.files) for trial in self.sources}
 
     @property
+    def interval(self) -> tuple[float, float] | None:
+        if len(self.reports) == 1:
+            return self.reports[0]["top1_interval"]
+        splits = [split for split, _ in self.sources]
+        return accuracy_interval(list(self.hits.values()), list(self.sources.values()), splits)
+
+    @property
     def runs(self) -> list[float]:
         return [split["top1"] for report in self.reports for split in report["splits"]]
 
     def shares_clips_with(self, other: "Contender") -> bool:
         same_dataset = self.reports[0]["dataset"] == other.reports[0]["dataset"]
         return same_dataset and self.sources.keys() == other.sources.keys()
+
+
+def against_first(contenders: Sequence[Contender]) -> list[tuple[Contender, Contender]]:
+    """Pairs each contender with the earliest one that has the same test clips."""
+    pairs: list[tuple[Contender, Contender]] = []
+    firsts: list[Contender] = []
+    for contender in contenders:
+        if first := next(filter(contender.shares_clips_with, firsts), None):
+            pairs.append((first, contender))
+        else:
+            firsts.append(contender)
+    return pairs
 
 
 def compare(pairs: Iterable[tuple[Contender, Contender]]) -> list[dict[str, Any]]:

@@ -6,8 +6,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from actionmill.params import Paper
-from actionmill.report.comparison import Contender, compare
-from actionmill.report.tables import Table
+from actionmill.report.comparison import Contender, against_first, compare
+from actionmill.report.tables import Table, span
 from actionmill.settings import Study
 
 FORMAT = 1
@@ -23,20 +23,17 @@ _FIGURES = {
 def summarise_study(
     name: str, study: Study, contenders: Sequence[Contender], papers: Mapping[str, Paper | None]
 ) -> dict[str, Any]:
-    pairs = list(combinations(contenders, 2))
-    if study.compare == "first":
-        later = {second.name for first, second in pairs if first.shares_clips_with(second)}
-        pairs = [(first, second) for first, second in pairs if first.name not in later]
+    pairs = against_first(contenders) if study.compare == "first" else combinations(contenders, 2)
     return {
         "format": FORMAT,
         "study": name,
         "about": study.about,
-        "rows": [_row(contender, papers[contender.name]) for contender in contenders],
+        "rows": [row_of(contender, papers[contender.name]) for contender in contenders],
         "comparisons": compare(pairs),
     }
 
 
-def _row(contender: Contender, paper: Paper | None) -> dict[str, Any]:
+def row_of(contender: Contender, paper: Paper | None) -> dict[str, Any]:
     reports, first = contender.reports, contender.reports[0]
     splits = [split for report in reports for split in report["splits"]]
     averaged = [*_FIGURES, "top2", "top3", "top4", "mean_class_accuracy"]
@@ -51,6 +48,7 @@ def _row(contender: Contender, paper: Paper | None) -> dict[str, Any]:
             key: None if first[key] is None else fmean(report[key] for report in reports)
             for key in averaged
         },
+        "top1_interval": contender.interval,
         "top1_sd": stdev(report["top1"] for report in reports) if len(reports) > 1 else None,
         "published": first["published"],
         "claim": {"top1": claim, "protocol": paper.protocol} if paper and claim else None,
@@ -81,6 +79,7 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
                 "Model": row["model"],
                 "Protocol": row["protocol"],
                 "Top-1": row["top1"],
+                "95% interval": span(row["top1_interval"]),
                 "SD": row["top1_sd"],
                 "Published": row["published"] and str(row["published"]),
                 **{title: row[key] for key, title in _FIGURES.items() if key != "top1"},

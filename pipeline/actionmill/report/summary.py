@@ -13,13 +13,14 @@ from actionmill.datasets.manifest import CLIP_WISE
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import fit_fusion
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
-from actionmill.files import read_json
+from actionmill.evaluation.significance import accuracy_interval
+from actionmill.files import digest, read_json
 from actionmill.params import Paper
 from actionmill.runs import RunFolder
 from actionmill.settings import Fusion
 
 FORMAT = 1
-HEADLINE = ("top1", "top5", "mean_class_accuracy")
+HEADLINE = ("top1", "top5", "mean_class_accuracy", "f1")
 _AVERAGED = (*(f"top{k}" for k in range(1, 6)), "mean_class_accuracy", "precision", "recall", "f1")
 
 # Unreadable files in an otherwise whole dataset that still allow a comparison with a paper.
@@ -39,6 +40,10 @@ class SplitResult:
         assert scores
         fuse, weights = fit_fusion(fusion, read_scores(run.scores, VAL))
         return cls(card, scores, fuse(scores), weights or card["stream_weights"])
+
+    def tested(self) -> Iterator[tuple[str, int, Probabilities]]:
+        """Each test clip with its label and its fused probabilities."""
+        return zip(self.scores.clips, self.scores.labels, self.fused, strict=True)
 
 
 def summarise(
@@ -75,6 +80,7 @@ def summarise(
             name: None if splits[0][name] is None else fmean(split[name] for split in splits)
             for name in _AVERAGED
         },
+        "top1_interval": _interval(index, results),
         "published": None if gaps or departures else claim,
         "protocol": index.protocol,
         "partial": bool(gaps),
@@ -84,7 +90,18 @@ def summarise(
         "splits": splits,
         "unreadable": {row.video: row.reason for row in index.left_out if row.status == REJECTED},
         "classes": index.classes,
+        "data_sha256": digest([(c.name, c.sha256, c.label, c.group, c.sides) for c in index.clips]),
     }
+
+
+def _interval(index: Index, results: Sequence[SplitResult]) -> tuple[float, float] | None:
+    groups = {clip.name: clip.group for clip in index.clips}
+    trials = [
+        (row.argmax() == label, groups[clip], result.card["split"])
+        for result in results
+        for clip, label, row in result.tested()
+    ]
+    return accuracy_interval(*zip(*trials, strict=True))
 
 
 def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:

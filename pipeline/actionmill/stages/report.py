@@ -6,6 +6,7 @@ from pathlib import Path
 from actionmill.datasets.index import Index
 from actionmill.files import read_csv, write_csv, write_json
 from actionmill.params import Paper
+from actionmill.report.predictions import Predictions
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
 from actionmill.runs import ReportFiles, RunFolder
@@ -46,11 +47,11 @@ def run(
                 groups[clip],
             ]
             for result in results
-            for clip, label, row in zip(
-                result.scores.clips, result.scores.labels, result.fused, strict=True
-            )
+            for clip, label, row in result.tested()
         ),
     )
+    bins = Predictions.read(files.predictions, classes).calibration
+    write_csv(files.calibration, bins._fields, zip(*(each.round(2) for each in bins), strict=True))
     curves = [
         {"split": result.card["split"], **row}
         for result, folder in zip(results, folders, strict=True)

@@ -25,6 +25,7 @@ from actionmill.shards.layout import ShardSet
 from actionmill.stages.common import check_code, clips_on, explaining_memory
 from actionmill.stages.reuse import keep_aside
 from actionmill.training.checkpoints import Figures, Progress
+from actionmill.training.live import live_curves
 from actionmill.training.loop import train
 from actionmill.training.probe import fit_frozen
 from actionmill.training.step import Stepper
@@ -69,7 +70,10 @@ def run(
     if model.train.keep == "best":
         validate = partial(_validate, source, held_out, index.classes, hardware)
     checkpoint = job.scratch / f"{job.key}.pt"
-    progress = train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
+    with live_curves(folder) as watch:
+        progress = train(
+            step, samples, hardware, checkpoint=checkpoint, validate=validate, watch=watch
+        )
 
     card = ModelCard(
         settings=model.for_training(),

@@ -34,10 +34,13 @@ def train(
     """Trains `step.network`, from `checkpoint` if there is one, and leaves the kept weights in it.
 
     `validate` gives `val_top1` and `val_loss`; with it the best epoch is kept, else the last.
+    `watch` gets each epoch's figures once, those from before a resumption too.
     """
     training, per_epoch = samples.training, samples.steps_per_epoch
     saved, total = Checkpoint(checkpoint, step), training.epochs * per_epoch
     progress = saved.resume()
+    for figures in progress.history:
+        watch(figures)
     draws = samples.batches(range(len(progress.history), training.epochs))
     # One loader for the whole run, so that workers fetch across the end of an epoch.
     own_draws = map(ranks.share_of, islice(draws, progress.steps % per_epoch, None))

@@ -1,0 +1,128 @@
+"""The pages' part of the graph: one for each experiment and study, and the overview of all."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from actionmill.errors import InputError
+from actionmill.planning.dataset import VideosNeeded
+from actionmill.planning.experiment import ExperimentPlan
+from actionmill.planning.task import Task
+from actionmill.report.exports import Exports
+from actionmill.runs import ReportFiles, StudyFiles
+
+OVERVIEW = Path("reports/index.html")
+_SUMMARIES = ("reports/*_*.json", "reports/studies/*.json")
+
+Planner = Callable[[str, Mapping[str, str]], Task]
+
+
+def wildcards_of(target: Path | str) -> dict[str, str]:
+    """The experiment or the study that a summary or a page belongs to."""
+    path = Path(target)
+    return {"study" if path.parent.name == "studies" else "experiment": path.stem}
+
+
+def experiment_page(plan: ExperimentPlan) -> Task:
+    """With clips, unless the shards are gone and there are no videos to make them from."""
+    files, runs = ReportFiles(plan.report.target), plan.runs
+    page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
+    shared = next(iter(runs.values())).arguments
+    arguments = {
+        "files": files,
+        "page": page,
+        "folders": {split: run.arguments["folder"] for split, run in runs.items()},
+        **{name: shared[name] for name in ("model", "code", "shards")},
+    }
+
+    def task(caches: tuple[Task, ...]) -> Task:
+        return plan.data.task(
+            "page",
+            page,
+            files.folder / "page.stamp",
+            (page,),
+            arguments | {"frames": frames if caches else None},
+            keyed_on=None,
+            sources=(plan.report, *runs.values()),
+            caches=caches,
+        )
+
+    with_clips = task(tuple(dict.fromkeys([*frame_tasks, *plan.shard_tasks])))
+    if plan.data.has_videos or with_clips.is_current or all(t.job.is_done() for t in frame_tasks):
+        return with_clips
+    return task(())
+
+
+def study_page(study: Task) -> Task:
+    files = StudyFiles(study.target)
+    page = _page_of(files.summary)
+    return Task(
+        "study_page",
+        page,
+        files.folder / "page.stamp",
+        (page, *Exports(files.folder).all),
+        {"files": files, "page": page},
+        keyed_on=None,
+        sources=(study,),
+        forced=study.forced,
+    )
+
+
+def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Task:
+    """Lists what is current, and what the targets in `asked` are about to make current."""
+
+    @cache
+    def unforced(task: Task) -> Task:
+        """Forcing the overview must neither retrain a result nor make it look stale."""
+        sources, caches = (tuple(map(unforced, each)) for each in (task.sources, task.caches))
+        return replace(task, sources=sources, caches=caches, forced=frozenset())
+
+    wanted = [plan(str(path), wildcards_of(path)) for path in map(Path, asked) if _is_listed(path)]
+    listed = {task.target: task for task in _reports_behind(wanted)}
+    summaries = {path for pattern in _SUMMARIES for path in Path().glob(pattern)}
+    summaries |= {path for path in listed if path.suffix == ".json"}
+    for path in {*summaries, *map(_page_of, summaries)} - listed.keys():
+        with suppress(InputError, VideosNeeded):  # its model or dataset is no longer there
+            if path.exists() and (task := unforced(plan(str(path), wildcards_of(path)))).is_current:
+                listed[path] = task
+    current, stale = sorted(listed), sorted(summaries - listed.keys())
+    return Task(
+        "overview",
+        OVERVIEW,
+        Path(".work/overview.stamp"),
+        (OVERVIEW,),
+        {"current": current, "stale": stale, "page": OVERVIEW},
+        keyed_on=[list(map(str, paths)) for paths in (current, stale)],
+        sources=tuple(listed[path] for path in current),
+        forced=forced,
+    )
+
+
+def withdraw(task: Task) -> None:
+    """If a task is to rebuild a report or a page, removes it and the pages that show it."""
+    if task.stage not in ("report", "study", "page", "study_page", "overview"):
+        return
+    files = {*task.files, _page_of(task.target)}
+    if task.stage == "study":
+        files.update(study_page(task).files)
+    for file in filter(Path.exists, files):
+        file.unlink()
+        OVERVIEW.unlink(missing_ok=True)
+
+
+def _page_of(summary: Path) -> Path:
+    return summary.with_suffix(".html")
+
+
+def _is_listed(path: Path) -> bool:
+    is_report = path.suffix in (".json", ".html")
+    return is_report and any(map(path.with_suffix(".json").match, _SUMMARIES))
+
+
+def _reports_behind(tasks: Iterable[Task]) -> Iterator[Task]:
+    for task in tasks:
+        if _is_listed(task.target):
+            yield task
+            yield from _reports_behind(task.sources)

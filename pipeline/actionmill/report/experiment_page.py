@@ -1,0 +1,114 @@
+"""An experiment's page, from its report and the pictures of its mistakes."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from actionmill.report import confusion, figures
+from actionmill.report.html import write_page
+from actionmill.report.media import Panel
+from actionmill.report.predictions import Answer, Predictions
+from actionmill.report.tables import Cell, Table
+
+Report = Mapping[str, Any]
+
+_PROTOCOLS = {
+    "official": "the dataset's own lists",
+    "given": "your own training and test sides",
+    "by-source": "sources drawn whole",
+    "group-kfold": "folds of whole sources",
+    "random": "clips drawn whatever their source",
+    "kfold": "folds of clips, whatever their source",
+}
+
+
+def write_experiment_page(
+    page: Path,
+    report: Report,
+    predictions: Predictions,
+    *,
+    history: Sequence[Mapping[str, str]],
+    examples: Mapping[Answer, Sequence[Panel]],
+    frame_caps: Mapping[str, int],
+    code: str,
+) -> None:
+    is_large = len(predictions.classes) > confusion.MOST_NAMED
+    order = confusion.clustered_classes(predictions) if is_large else None
+    streams = list(report["splits"][0]["pathways"])
+    losses = {"loss": "training", "val_loss": "validation"}
+    accuracies = {"train_top1": "training", "val_top1": "validation"}
+    write_page(
+        page,
+        "experiment",
+        report=report,
+        protocol=_PROTOCOLS.get(report["protocol"], ""),
+        predictions=predictions,
+        sources=len({answer.source for answer in predictions.answers}),
+        matrix=confusion.named_matrix(predictions, confusion.named_classes(predictions)),
+        matrix_map=order and confusion.matrix_map(predictions, order),
+        map_cells=order and confusion.map_cells(predictions, order),
+        most_named=confusion.MOST_NAMED,
+        examples=examples,
+        loss=history and figures.curves(history, losses, "Loss"),
+        accuracy=history and figures.curves(history, accuracies, "Top-1 (%)"),
+        reliability=figures.reliability(predictions.calibration),
+        streams=_streams_table(report, streams),
+        cost=_cost_table(report),
+        settings=_yaml({"frames": frame_caps, "models": {_plain_name(report): report["settings"]}}),
+        code=code,
+    )
+
+
+def _streams_table(report: Report, streams: Sequence[str]) -> Table:
+    rows: list[dict[str, Cell]] = [
+        {
+            "Split": split["split"],
+            "Top-1": split["top1"],
+            **{f"{name} alone": split["pathways"][name] for name in streams if len(streams) > 1},
+            **{f"{name} weight": f"{w:.2f}" for name, w in split["stream_weights"].items()},
+            "Training clips": split["n_train"],
+            "Validation clips": split["n_val"],
+            "Test clips": split["n_test"],
+        }
+        for split in report["splits"]
+    ]
+    caption = f"Percent. The streams' fusion is {report['settings']['fusion']}."
+    return Table("streams", "Splits and streams", caption if len(streams) > 1 else "", rows)
+
+
+def _cost_table(report: Report) -> Table:
+    def row(split: Report) -> dict[str, Cell]:
+        run = split["training"]
+        seconds = run["step_seconds"] + run["data_wait_seconds"]
+        return {
+            "Split": split["split"],
+            "Parameters": f"{run['parameters']:,}",
+            "GMAC": f"{run['gmacs']:.3g}",
+            "Kept epoch": f"{run['kept_epoch']} of {run['epochs']}",
+            "Minutes": seconds / 60,
+            "Clips per second": split["n_train"] * run["epochs"] / seconds if seconds else None,
+            "Data wait (%)": 100 * run["data_wait_seconds"] / seconds if seconds else None,
+            "Hardware": run["hardware"],
+        }
+
+    caption = (
+        "GMAC is billions of multiply-adds in one sample's forward pass, frozen streams apart. "
+        "Times are those of training, without validation."
+    )
+    return Table("cost", "Cost", caption, list(map(row, report["splits"])))
+
+
+def _plain_name(report: Report) -> str:
+    """As params.yaml has it: without a protocol or a seed, which the settings hold."""
+    return report["model"].partition("+")[0]
+
+
+def _yaml(content: object) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.width = 100
+    yaml.dump(content, text)
+    return text.getvalue()

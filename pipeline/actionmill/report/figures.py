@@ -1,0 +1,91 @@
+"""The figures of one run, and those that set experiments side by side."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, groupby
+from operator import itemgetter
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from actionmill.evaluation.metrics import Calibration
+from actionmill.report.drawing import BLUE, COLOURS, GREY, INK, drawn, label, new_axes
+
+Row = Mapping[str, Any]
+
+_FEW_EPOCHS = 12
+_WIDE_COST_RATIO = 10
+
+
+@drawn
+def curves(history: Sequence[Mapping[str, str]], columns: Mapping[str, str], unit: str) -> Axes:
+    """A colour for each of the `columns` that the history has, and a line for each split."""
+    axes, lines = new_axes(xlabel="Epoch", ylabel=unit), {}
+    for (column, name), colour in zip(columns.items(), cycle(COLOURS)):
+        for _, rows in groupby(history, itemgetter("split")):
+            points = [(int(row["epoch"]), float(row[column])) for row in rows if row.get(column)]
+            if points:
+                marker = "." if len(points) <= _FEW_EPOCHS else ""
+                (lines[label(name)],) = axes.plot(
+                    *zip(*points, strict=True), color=colour, marker=marker, linewidth=1.3
+                )
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.legend(lines.values(), lines.keys())
+    return axes
+
+
+@drawn
+def reliability(bins: Calibration) -> Axes:
+    axes = new_axes(xlabel="Confidence (%)", ylabel="Right (%)", xlim=(0, 104), ylim=(-6, 108))
+    axes.plot([0, 100], [0, 100], color=GREY, linestyle="--", linewidth=1)
+    axes.plot(bins.confidence, bins.accuracy, color=BLUE, linewidth=1)
+    axes.scatter(bins.confidence, bins.accuracy, 8 + 130 * bins.clips / bins.clips.max(), BLUE)
+    return axes
+
+
+@drawn
+def ranking(rows: Sequence[Row]) -> Axes:
+    """Each experiment's top-1 with its interval, and the paper's claim where it is comparable."""
+    axes = new_axes(6.2, 1 + 0.3 * len(rows), xlabel="Top-1 (%) with its 95% interval")
+    for place, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True)):
+        if row["top1_interval"]:
+            axes.hlines(place, *row["top1_interval"], colors=colour, linewidth=2, alpha=0.5)
+        axes.plot(row["top1"], place, "o", color=colour)
+    if claims := [(row["published"], n) for n, row in enumerate(rows) if row["published"]]:
+        axes.plot(
+            *zip(*claims, strict=True), "D", color=INK, fillstyle="none", label="Paper's claim"
+        )
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
+    key = "model" if len({row["dataset"] for row in rows}) == 1 else "experiment"
+    axes.set_yticks(range(len(rows)), [f"{label(r[key])}  ({n})" for n, r in enumerate(rows, 1)])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    return axes
+
+
+@drawn
+def cost(rows: Sequence[Row]) -> Axes:
+    """Top-1 against operations. The numbers and colours are those of `ranking`."""
+    axes = new_axes(4.2, 3, xlabel="Billions of multiply-adds per sample", ylabel="Top-1 (%)")
+    for number, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True), 1):
+        place = row["gmacs"], row["top1"]
+        if row["top1_interval"]:
+            axes.vlines(row["gmacs"], *row["top1_interval"], colors=colour, alpha=0.4)
+        axes.plot(*place, "o", color=colour, markersize=13, markeredgecolor="white")
+        axes.text(*place, str(number), color="white", size=7, ha="center", va="center_baseline")
+    costs = [row["gmacs"] for row in rows]
+    axes.margins(0.1)
+    if 0 < _WIDE_COST_RATIO * min(costs) < max(costs):
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
+    else:
+        axes.set_xlim(0, 1.15 * max(costs) or 1)
+        axes.locator_params("x", nbins=5)
+    return axes
+
+
+def _colours(rows: Sequence[Row]) -> list[str]:
+    """One for each dataset and protocol: scores of different colours are on different clips."""
+    tests = [(row["dataset"], row["protocol"]) for row in rows]
+    colour_of = dict(zip(dict.fromkeys(tests), cycle(COLOURS)))
+    return [colour_of[test] for test in tests]

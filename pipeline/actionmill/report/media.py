@@ -1,0 +1,82 @@
+"""Pictures and clips, small enough to live inside a page."""
+
+import base64
+import tempfile
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import cv2
+import numpy as np
+
+from actionmill.video import sampling
+from actionmill.video.convert import even
+from actionmill.video.flow import Pixels
+from actionmill.video.packets import PackedVideo
+
+_SIDE = 192
+_FPS = 12
+_LONGEST_SECONDS = 6
+# Baseline H.264 in 4:2:0 is what every browser plays. The cap on its rate bounds the page's size.
+_H264 = {"profile": "baseline", "crf": "27", "maxrate": "200k", "bufsize": "200k", "threads": "1"}
+
+
+class Panel(NamedTuple):
+    title: str
+    note: str
+    address: str  # a data URI
+    aspect: float
+
+
+def data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def fitted(picture: Pixels) -> Pixels:
+    """At the size in which it is shown."""
+    height, width = picture.shape[:2]
+    scale = min(_SIDE / height, 2 * _SIDE / width)
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    size = even(width * scale), even(height * scale)
+    return np.asarray(cv2.resize(picture, size, interpolation=method), np.uint8)
+
+
+def clip_panel(video: PackedVideo) -> Panel:
+    whole = sampling.duration(video.times)
+    seconds = min(whole, _LONGEST_SECONDS)
+    count = max(1, round(seconds * _FPS))
+    indices = sampling.window(video.times, (whole - seconds) / 2, seconds, count)
+    pictures = [
+        fitted(np.asarray(picture.to_ndarray(format="rgb24"), np.uint8))
+        for picture in video.pictures(indices)
+    ]
+    note = f"the middle {seconds} s of {whole:.0f} s" if seconds < whole else f"{whole:.1f} s"
+    return panel("The clip", note, pictures, _FPS)
+
+
+def panel(title: str, note: str, pictures: list[Pixels], fps: float) -> Panel:
+    """A still if there is one RGB picture, else a clip."""
+    height, width = pictures[0].shape[:2]
+    if len(pictures) == 1:
+        bgr = cv2.cvtColor(pictures[0], cv2.COLOR_RGB2BGR)
+        address = data_uri("image/jpeg", cv2.imencode(".jpg", bgr)[1].tobytes())
+    else:
+        address = data_uri("video/mp4", _mp4(pictures, fps))
+    return Panel(title, note, address, width / height)
+
+
+def _mp4(pictures: list[Pixels], fps: float) -> bytes:
+    # Through a file, because moving the index to the front reopens it by name.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "clip.mp4")
+        with av.open(path, "w", options={"movflags": "faststart", "fflags": "bitexact"}) as file:
+            stream = file.add_stream("libx264", Fraction(fps).limit_denominator(100), _H264)
+            assert isinstance(stream, av.VideoStream)
+            encoder = stream.codec_context
+            encoder.height, encoder.width = pictures[0].shape[:2]
+            encoder.pix_fmt = "yuv420p"
+            for picture in pictures:
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            file.mux(stream.encode())
+        return path.read_bytes()

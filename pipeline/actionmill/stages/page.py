@@ -1,0 +1,73 @@
+"""Writes an experiment's page. It trains and scores nothing."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from actionmill.files import read_csv, read_json
+from actionmill.report.experiment_page import write_experiment_page
+from actionmill.report.media import Panel, clip_panel
+from actionmill.report.predictions import Answer, Predictions
+from actionmill.runs import ReportFiles, RunFolder
+from actionmill.settings import Model
+from actionmill.shards.layout import ShardSet
+from actionmill.shards.reader import shard_holding
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    *,
+    files: ReportFiles,
+    page: Path,
+    folders: Mapping[int, RunFolder],
+    model: Model,
+    code: str,
+    shards: Mapping[str, ShardSet],
+    frames: ShardSet | None,
+    cores: int,
+) -> None:
+    """Without `frames`, the mistakes are named and not shown."""
+    report = read_json(files.summary)
+    predictions = Predictions.read(files.predictions, report["classes"])
+    examples: dict[Answer, list[Panel]] = {answer: [] for answer in predictions.worth_watching()}
+    if frames and examples:
+        for answer, seen in _seen(list(examples), folders, model, code, shards, cores).items():
+            video = shard_holding(answer.clip, frames).video(answer.clip)
+            examples[answer] = [clip_panel(video), *seen]
+    write_experiment_page(
+        page,
+        report,
+        predictions,
+        history=read_csv(files.curves),
+        examples=examples,
+        frame_caps=read_json(folders[min(folders)].card)["frames"],
+        code=code,
+    )
+    log.info("wrote %s, %.1f MB", page, page.stat().st_size / 1e6)
+
+
+def _seen(
+    answers: Sequence[Answer],
+    folders: Mapping[int, RunFolder],
+    model: Model,
+    code: str,
+    shards: Mapping[str, ShardSet],
+    cores: int,
+) -> dict[Answer, list[Panel]]:
+    # Only here: these take longer to import than the rest of the page takes to build.
+    import torch
+
+    from actionmill.loading.datasets import Source
+    from actionmill.loading.inputs import feeds_for
+    from actionmill.models.saved import load_model
+    from actionmill.report.seen import seen_panels
+    from actionmill.stages.common import check_code
+
+    check_code(model, code)
+    torch.set_num_threads(cores)
+    source, panels = Source(feeds_for(model.inputs), shards), {}
+    for split in {answer.split for answer in answers}:
+        network, _ = load_model(folders[split])
+        panels |= {a: list(seen_panels(network, source, a)) for a in answers if a.split == split}
+    return panels
