@@ -15,7 +15,7 @@ from actionmill.stages import page, report
 MODEL = Catalog(template() / "params.yaml").model("hdca")
 
 
-def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0, gmacs=1.0):
+def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0):
     """Writes an experiment's report. Its model mixes up classes that are a few places apart."""
     rng, classes = np.random.default_rng(len(name)), sorted(classes)
     clips = [
@@ -23,7 +23,8 @@ def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0, 
         for label in classes
         for n in range(per_class)
     ]
-    Index("official", clips, []).write(root / "index.csv")
+    seen = [Clip(f"{label}/seen.avi", label, label, ("train",) * splits) for label in classes]
+    Index("official", clips + seen, []).write(root / "index.csv")
     labels, folders = np.arange(len(classes)).repeat(per_class), []
     for split in range(1, splits + 1):
         logits = rng.normal(size=(2, len(clips), 1, 1, len(classes)))
@@ -37,7 +38,7 @@ def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0, 
         epochs = [[n, 5 / n**0.5, 100 - 90 / n**0.7] for n in range(1, 201)]
         write_csv(run.history, ["epoch", "loss", "train_top1"], epochs)
         training = {"epochs": 200, "kept_epoch": 200, "step_seconds": 900, "data_wait_seconds": 9}
-        training |= {"parameters": 10**7, "gmacs": gmacs, "hardware": "cpu", "versions": {}}
+        training |= {"parameters": 10**7, "gmacs": skill, "hardware": "cpu", "versions": {}}
         card = {"trained_on": {}, "validated_on": {}, "stream_weights": {}, "frames": {}}
         write_json(run.card, card | {"split": split, "training": training})
         folders.append(run)

@@ -3,6 +3,8 @@ import math
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 from actionmill import settings
 from actionmill.datasets.clips import Clip
@@ -12,10 +14,12 @@ from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
 from actionmill.models import hdca
+from actionmill.runs import RunFolder
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import Shard
 from actionmill.shards.writer import write_shard
 from actionmill.training import loop
+from actionmill.training.live import live_curves
 from actionmill.training.optimizer import learning_rate
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
@@ -51,7 +55,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture
 def train(source, tmp_path):
-    def run(*, hardware=CPU, runtime=None, validate=None, must_pause=bool, **changes):
+    def run(*, hardware=CPU, runtime=None, validate=None, must_pause=bool, watch=bool, **changes):
         defaults = {"epochs": 3, "lr": 0.01, "batch_size": 6, "flip": False}
         training = settings.Training(**defaults | changes)
         torch.manual_seed(0)
@@ -60,9 +64,8 @@ def train(source, tmp_path):
         step = Stepper(hdca.HDCA(options, 2), samples, hardware)
         step.tune(runtime or settings.Runtime())
         checkpoint = tmp_path / "checkpoint.pt"
-        progress = loop.train(
-            step, samples, hardware, checkpoint=checkpoint, validate=validate, must_pause=must_pause
-        )
+        callbacks = {"validate": validate, "must_pause": must_pause, "watch": watch}
+        progress = loop.train(step, samples, hardware, checkpoint=checkpoint, **callbacks)
         return step.network, progress
 
     return run
@@ -133,6 +136,23 @@ def test_damaged_checkpoint_is_not_resumed(train, tmp_path, damage):
     assert altered != whole
     path.write_bytes(whole[:-500] if damage == "cut" else altered)
     assert_same_weights(undisturbed, train()[0])
+
+
+def test_tensorboard_gets_each_epoch_once_across_a_resumption(train, tmp_path, monkeypatch):
+    def drawn():
+        events = EventAccumulator("logs/tensorboard/a_b/split1").Reload().Tensors("loss")
+        return [(event.step, make_ndarray(event.tensor_proto).item()) for event in events]
+
+    monkeypatch.chdir(tmp_path)
+    run = RunFolder(tmp_path / "models/a_b/split1")
+    with live_curves(run) as watch:
+        with pytest.raises(Paused):
+            train(watch=watch, must_pause=iter([False, False, True]).__next__)
+        watch({"epoch": 2, "loss": 9})  # as if it had got further than its checkpoint
+        assert [epoch for epoch, _ in drawn()] == [1, 2]
+    with live_curves(run) as watch:
+        _, progress = train(watch=watch)
+    assert drawn() == [(row["epoch"], pytest.approx(row["loss"])) for row in progress.history]
 
 
 def test_keeps_the_best_epoch_and_stops_when_patience_ends(train):
