@@ -14,6 +14,7 @@ from actionmill.report.drawing import BLUE, COLOURS, GREY, INK, drawn, label, ne
 Row = Mapping[str, Any]
 
 _FEW_EPOCHS = 12
+_NOTABLE_LEAK = 0.01  # of the test clips
 _WIDE_COST_RATIO = 10
 
 
@@ -46,11 +47,14 @@ def reliability(bins: Calibration) -> Axes:
 @drawn
 def ranking(rows: Sequence[Row]) -> Axes:
     """Each experiment's top-1 with its interval, and the paper's claim where it is comparable."""
-    axes = new_axes(6.2, 1 + 0.3 * len(rows), xlabel="Top-1 (%) with its 95% interval")
+    axes = new_axes(5.8, max(2, 1 + 0.3 * len(rows)), xlabel="Top-1 (%) with its 95% interval")
     for place, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True)):
         if row["top1_interval"]:
             axes.hlines(place, *row["top1_interval"], colors=colour, linewidth=2, alpha=0.5)
         axes.plot(row["top1"], place, "o", color=colour)
+        if (leaked := row["n_test_with_sibling_in_training"] / row["n_test"]) >= _NOTABLE_LEAK:
+            above: Any = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(f"{leaked:.0%} leaked", (row["top1"], place), size=7, **above)
     if claims := [(row["published"], n) for n, row in enumerate(rows) if row["published"]]:
         axes.plot(
             *zip(*claims, strict=True), "D", color=INK, fillstyle="none", label="Paper's claim"
@@ -65,7 +69,7 @@ def ranking(rows: Sequence[Row]) -> Axes:
 @drawn
 def cost(rows: Sequence[Row]) -> Axes:
     """Top-1 against operations. The numbers and colours are those of `ranking`."""
-    axes = new_axes(4.2, 3, xlabel="Billions of multiply-adds per sample", ylabel="Top-1 (%)")
+    axes = new_axes(4.2, 2.6, xlabel="Billions of multiply-adds per sample", ylabel="Top-1 (%)")
     for number, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True), 1):
         place = row["gmacs"], row["top1"]
         if row["top1_interval"]:

@@ -11,6 +11,8 @@ from actionmill.report.exports import Exports
 from actionmill.report.study import row_of, study_tables
 from actionmill.report.tables import Table
 
+_NOT_IN_OVERVIEW = ("Dataset", "Precision", "Recall", "Each pathway")
+
 
 class SideBySide(NamedTuple):
     experiments: list[str]  # those of the first table's rows
@@ -29,7 +31,8 @@ class SideBySide(NamedTuple):
         ranked = sorted(contenders, key=lambda contender: -contender.reports[0]["top1"])
         rows = [row_of(contender, None) for contender in ranked]
         pairs = [(other, best) for best, other in against_first(ranked)]
-        return cls.of_study({"rows": rows, "comparisons": compare(pairs)})
+        whole = cls.of_study({"rows": rows, "comparisons": compare(pairs)})
+        return whole._replace(tables=[table.without(_NOT_IN_OVERVIEW) for table in whole.tables])
 
     def export(self, exports: Exports) -> None:
         for table in self.tables:

@@ -82,12 +82,12 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
                 "95% interval": span(row["top1_interval"]),
                 "SD": row["top1_sd"],
                 "Published": row["published"] and str(row["published"]),
-                **{title: row[key] for key, title in _FIGURES.items() if key != "top1"},
-                "Each pathway": _each_pathway(row["pathways"]),
+                "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
                 "Leaked": f"{row['n_test_with_sibling_in_training']:,} of {row['n_test']:,}",
+                **{title: row[key] for key, title in _FIGURES.items() if key != "top1"},
                 "Parameters (M)": f"{row['parameters'] / 1e6:.3g}",
                 "GMAC": f"{row['gmacs']:.3g}",
-                "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
+                "Each pathway": _each_pathway(row["pathways"]),
             }
             for row in rows
         ],

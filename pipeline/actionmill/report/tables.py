@@ -1,7 +1,7 @@
 """A table of figures, and its forms as text. Users' names stay text in each."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -42,9 +42,12 @@ class Table:
     def holds_figures(self, column: str) -> bool:
         return all(_FIGURE.fullmatch(shown(row[column]) or "0") for row in self.rows)
 
-    def without_empty_columns(self) -> Self:
-        kept = [name for name in self.header if any(row[name] is not None for row in self.rows)]
+    def without(self, columns: Collection[str]) -> Self:
+        kept = [name for name in self.header if name not in columns]
         return replace(self, rows=[{name: row[name] for name in kept} for row in self.rows])
+
+    def without_empty_columns(self) -> Self:
+        return self.without([c for c in self.header if all(row[c] is None for row in self.rows)])
 
     def write_csv(self, path: Path) -> None:
         write_csv(path, self.header, (row.values() for row in self.rows))
