@@ -8,6 +8,8 @@ LABELS = ["Rise", "Fall"]
 SOURCES = 10
 
 _TRAIN = {"epochs": 12, "lr": 0.01, "batch_size": 4, "optimizer": "adamw", "precision": "fp32"}
+_ONE_BATCH = {"batch_size": 10, "clips_per_class": 5, "micro_batch": None, "warmup_rate": None}
+_FLOW_ALONE = _TRAIN | _ONE_BATCH | {"epochs": 40, "keep": "last", "patience": None}
 _BACKBONE = {"name": "test_resnet", "pretrained": False}
 REDUCED = {
     "hdca": {
@@ -20,7 +22,7 @@ REDUCED = {
     "htb-resnest": {
         "inputs": {"clip": {"size": 16, "frames": 4, "seconds": 0.2}},
         "options": {"width": 4, "blocks": [1], "hidden": 16, "dropout": 0},
-        "train": _TRAIN | {"lr_batch": None, "epochs": 8},
+        "train": _TRAIN | {"lr_batch": None, "epochs": 25, "warmup": 0.5, **_ONE_BATCH},
         "test": {"clips": 1},
     },
     "dualstream": {
@@ -28,7 +30,7 @@ REDUCED = {
         "options": {"rgb": _BACKBONE, "flow": _BACKBONE},
         "train": _TRAIN | {"epochs": 5},
     },
-    "dualstream-flow": {"train": _TRAIN, "per_dataset": {"ucf50": {"train": _TRAIN}}},
+    "dualstream-flow": {"train": _FLOW_ALONE, "per_dataset": {"ucf50": {"train": _FLOW_ALONE}}},
 }
 
 

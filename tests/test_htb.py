@@ -120,10 +120,10 @@ def test_feed_forward_gates_at_twice_the_resolution(factorised):
         return torch.stack([change(frame, 2) for frame in tensor.unbind(2)], 2)
 
     halves = []
-    for expand, convolutions in zip(block.expansions, block.scales, strict=True):
+    for (expand, *convolutions), spread in [(block.content, 1), (block.gate, 2)]:
         half = per_frame(functional.pixel_shuffle, expand(x))
-        for convolution in convolutions:
-            half = nn.Conv3d.forward(convolution, half)
+        for each in convolutions:
+            half = functional.conv3d(half, each.weight, None, 1, "same", (1, spread, spread), 4)
         halves.append(half)
     gated = per_frame(functional.pixel_unshuffle, halves[0] * functional.mish(halves[1]))
     torch.testing.assert_close(block(clip), clip + block.projection(gated))
@@ -132,9 +132,9 @@ def test_feed_forward_gates_at_twice_the_resolution(factorised):
 @pytest.mark.parametrize(
     "kernel", [(1, 1, 1), (1, 3, 3), (1, 5, 5), (3, 1, 1), (5, 1, 1), (3, 3, 3)]
 )
-@pytest.mark.parametrize(("groups", "dilation"), [(1, 1), (6, 1), (6, 2)])
-def test_convolutions_and_their_gradients_are_torchs(kernel, groups, dilation):
-    conv = tuning.place(Conv(6, 6, kernel, groups, dilation), torch.device("cpu"))
+@pytest.mark.parametrize("groups", [1, 6])
+def test_convolutions_and_their_gradients_are_torchs(kernel, groups):
+    conv = tuning.place(Conv(6, 6, kernel, groups), torch.device("cpu"))
     x = tuning.channels_last(torch.randn(2, 6, 4, 7, 5)).requires_grad_()
     outputs = conv(x), nn.Conv3d.forward(conv, x)
     torch.testing.assert_close(*outputs)

@@ -1,6 +1,7 @@
 """Convolutions and pooling over space and time, with whole or factorised kernels."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,30 +19,27 @@ def as_clips(frames: Tensor, count: int) -> Tensor:
 
 
 class Conv(nn.Conv3d):
-    """Keeps the size. A flat kernel runs in 2D, which is far faster for depthwise ones."""
+    """Keeps the size. A flat kernel runs in 2D, which is far faster for depthwise ones.
 
-    def __init__(
-        self, channels_in: int, channels: int, kernel: Triple, groups: int = 1, dilation: int = 1
-    ) -> None:
+    A depthwise one also takes a multiple of its channels: neighbours then share a kernel.
+    """
+
+    def __init__(self, channels_in: int, channels: int, kernel: Triple, groups: int = 1) -> None:
         time, height, width = (side // 2 for side in kernel)
-        padding = time, height * dilation, width * dilation
-        super().__init__(
-            channels_in, channels, kernel, 1, padding, (1, dilation, dilation), groups, bias=False
-        )
+        super().__init__(channels_in, channels, kernel, 1, (time, height, width), 1, groups, False)
 
     def forward(self, x: Tensor) -> Tensor:
-        time, height, _ = self.kernel_size
+        weight, groups, (time, height, _) = self.weight, self.groups, self.kernel_size
+        if (sharing := x.shape[1] // self.in_channels) > 1:
+            weight, groups = weight.repeat_interleave(sharing, 0), sharing * groups
+        convolve = partial(functional.conv2d, bias=self.bias, groups=groups)
         if time == 1:
-            return as_clips(self._in_2d(as_frames(x), self.weight.squeeze(2), 1), len(x))
+            frames = convolve(as_frames(x), weight.squeeze(2), padding=self.padding[1:])
+            return as_clips(frames, x.shape[0])
         if height == 1:
-            return self._in_2d(x.flatten(3), self.weight.squeeze(4), 0).unflatten(3, x.shape[3:])
-        return super().forward(x)
-
-    def _in_2d(self, x: Tensor, weight: Tensor, first_axis: int) -> Tensor:
-        axes = slice(first_axis, first_axis + 2)
-        return functional.conv2d(
-            x, weight, self.bias, 1, self.padding[axes], self.dilation[axes], self.groups
-        )
+            pixels = convolve(x.flatten(3), weight.squeeze(4), padding=self.padding[:2])
+            return pixels.unflatten(3, x.shape[3:])
+        return functional.conv3d(x, weight, self.bias, padding=self.padding, groups=groups)
 
 
 class Average(nn.Module):
@@ -60,7 +58,7 @@ class Average(nn.Module):
         self.in_time = nn.AvgPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None
 
     def forward(self, x: Tensor) -> Tensor:
-        x = as_clips(self.in_space(as_frames(x)), len(x))
+        x = as_clips(self.in_space(as_frames(x)), x.shape[0])
         return self.in_time(x.flatten(3)).unflatten(3, x.shape[3:]) if self.in_time else x
 
 
@@ -87,11 +85,9 @@ class Kernels:
             layers += [*with_norm(conv), nn.ReLU(inplace=True)]
         return layers
 
-    def depthwise(self, channels: int, side: int | None = None, dilation: int = 1) -> list[Conv]:
-        return [
-            Conv(channels, channels, kernel, channels, dilation if kernel[1] > 1 else 1)
-            for kernel in self._shapes(side or self.spatial)
-        ]
+    def depthwise(self, channels: int, side: int | None = None) -> list[Conv]:
+        shapes = self._shapes(side or self.spatial)
+        return [Conv(channels, channels, kernel, groups=channels) for kernel in shapes]
 
     def _shapes(self, side: int) -> list[Triple]:
         if self.factorised:

@@ -30,7 +30,7 @@ def attend(
 
     def binned(x: Tensor) -> Tensor:
         bins = x.unflatten(2, (-1, heads)).mT if strided else x.unflatten(2, (heads, -1))
-        return bins.reshape(len(x), heads, x.shape[1], -1)
+        return bins.reshape(x.shape[0], heads, x.shape[1], -1)
 
     queries, keys = binned(queries), binned(keys)
     # Dividing the small product by the rows' lengths spares normalising the rows themselves.
@@ -90,18 +90,19 @@ class GatedFeedForward(nn.Module):
     def __init__(self, channels: int, kernels: Kernels) -> None:
         super().__init__()
         hidden = int(_EXPANSION * channels) // 4 * 4
-        self.expansions = nn.ModuleList(pointwise(channels, hidden) for _ in range(2))
-        self.scales = nn.ModuleList(
-            nn.Sequential(*kernels.depthwise(hidden // 4, side, dilation))
-            for side, dilation in [(5, 1), (3, 2)]
+        self.content, self.gate = (
+            nn.Sequential(pointwise(channels, hidden), *kernels.depthwise(hidden // 4, side))
+            for side in (5, 3)
         )
         self.projection = pointwise(hidden, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        normalised = _normalised(x)
-        content, gate = (
-            scale(as_clips(functional.pixel_shuffle(as_frames(expand(normalised)), 2), len(x)))
-            for expand, scale in zip(self.expansions, self.scales, strict=True)
-        )
-        gated = functional.pixel_unshuffle(as_frames(content * functional.mish(gate)), 2)
-        return x + self.projection(as_clips(gated, len(x)))
+        normalised, count = _normalised(x), x.shape[0]
+        expand, spatial, *temporal = self.content
+        enlarged = as_clips(functional.pixel_shuffle(as_frames(expand(normalised)), 2), count)
+        content = as_clips(functional.pixel_unshuffle(as_frames(spatial(enlarged)), 2), count)
+        for convolution in temporal:
+            content = convolution(content)
+        # A dilation of 2 after the shuffle meets one of a cell's four pixels only, so the gate is
+        # a plain convolution without the shuffle, its kernel shared by four channels.
+        return x + self.projection(content * functional.mish(self.gate(normalised)))

@@ -70,7 +70,7 @@ class SplitAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         splits = self.splits(x).movedim(1, -1).unflatten(-1, (_RADIX, -1))  # (N, T, H, W, R, C)
         logits = self.weigh(splits.sum(4).mean((1, 2, 3))[..., None, None])
-        weights = logits.reshape(len(x), _CARDINALITY, _RADIX, -1).transpose(1, 2).softmax(1)
+        weights = logits.reshape(x.shape[0], _CARDINALITY, _RADIX, -1).transpose(1, 2).softmax(1)
         return (splits * weights.flatten(2)[:, None, None, None]).sum(4).movedim(-1, 1)
 
 
