@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench ffmpeg unar
+.PHONY: demo test lint bench slurm-start slurm-stop ffmpeg unar
 
 demo: .venv/installed
 	$(BIN)/snakemake --quiet rules host -- demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench ffmpeg
 	$(BIN)/python -m benchmarks "$$ACTIONMILL_TEST_DATA" $(PARTS)
+
+slurm-start slurm-stop:
+	tests/slurm.sh $(@:slurm-%=%)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -29,6 +29,8 @@ index:
 
 runtime:                  # these rebuild nothing
   device: auto            # or cpu, cuda, mps
+  devices: 1              # GPUs for each training job; on a cluster, 2x4 is four on each of two nodes
+  profile: profiles/default   # or profiles/slurm, to have `dvc repro` submit its jobs
   compile: auto           # torch.compile, where a run is long enough to repay it
 
 # Each entry changes the built-in recipe of its name, or its `base`.

@@ -11,7 +11,7 @@ from torchcodec.decoders import VideoDecoder
 
 from actionmill import read_video
 from actionmill.datasets.clips import Clip
-from actionmill.files import file_digest
+from actionmill.files import DigestMemo
 from actionmill.hardware import claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
@@ -46,12 +46,18 @@ class Caches:
     """The same videos as shards and as folders of JPEG files."""
 
     def __init__(self, videos: list[Path], folder: Path) -> None:
-        self.clips = [Clip(str(each), "class", "", (), sha256=file_digest(each)) for each in videos]
+        self.digests = DigestMemo({})  # as the plan hands them to a job
+        self.clips = [
+            Clip(name, "class", "", (), sha256=self.digests.of(name)[1])
+            for name in map(str, videos)
+        ]
         self.jpegs = folder / "jpeg"
         self.frames, self.tiles = ShardSet(folder / "frames", 1), ShardSet(folder / "tiles", 1)
 
     def write_shards(self) -> None:
-        frames_stage.run(shard=self.frames.path(0), dataset="", clips=self.clips, caps=CAPS)
+        frames_stage.run(
+            shard=self.frames.path(0), dataset="", clips=self.clips, caps=CAPS, digests=self.digests
+        )
 
     def write_jpegs(self) -> None:
         for number, clip in enumerate(self.clips):

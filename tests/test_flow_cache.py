@@ -18,9 +18,9 @@ from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import Shard
 from actionmill.shards.writer import write_shard
 from actionmill.video import flow_cache, sampling
-from actionmill.video.decode import TimedFrame
 from actionmill.video.packets import FLOW_CODEC, compress
 from actionmill.video.tiles import tiles
+from actionmill.video.timing import TimedFrame
 from media import all_views, cached, encode, shown_by_ffmpeg
 
 TEXTURE = cv2.resize(

@@ -53,7 +53,7 @@ def test_fitted_fusion_finds_the_powers_that_made_the_labels():
     truth = (pathways["rgb"] ** 0.3 * pathways["flow"] ** 2)[:, 0, 0]
     truth /= truth.sum(1, keepdims=True)
     known = Scores([], np.array([rng.choice(4, p=row) for row in truth]), pathways)
-    fuse, weights = fit_fusion("fitted", known)
+    fuse, weights, _ = fit_fusion("fitted", known)
     assert weights == pytest.approx({"rgb": 0.3, "flow": 2}, abs=0.15)
     assert np.abs(fuse(known) - truth).mean() < 0.01
 

@@ -15,10 +15,11 @@ from actionmill.settings import FrameSettings
 from actionmill.shards.layout import shard_of
 from actionmill.shards.reader import Shard
 from actionmill.shards.writer import write_shard
-from actionmill.video.decode import TimedFrame, UnreadableVideo
+from actionmill.video.decode import UnreadableVideo
 from actionmill.video.packets import compress
 from actionmill.video.sampling import spread
 from actionmill.video.tiles import tiles
+from actionmill.video.timing import TimedFrame
 from media import cached, drifting_texture, encode, grey_ramp, indices_of, rgb_frames
 
 

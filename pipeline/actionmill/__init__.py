@@ -4,13 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from actionmill.errors import InputError
+    from actionmill.use.dataset import ShardDataset
+    from actionmill.use.model import Prediction, TrainedModel, load
+    from actionmill.use.timeline import Stretch
     from actionmill.video.decode import read_video
     from actionmill.video.flow import optical_flow
 
-__all__ = ["optical_flow", "read_video"]
+__all__ = [
+    "InputError",
+    "Prediction",
+    "ShardDataset",
+    "Stretch",
+    "TrainedModel",
+    "load",
+    "optical_flow",
+    "read_video",
+]
 
 # Imported on first use, so that planning and `--help` do not wait for the video libraries.
-_HOMES = {"optical_flow": "video.flow", "read_video": "video.decode"}
+_HOMES = {
+    "InputError": "errors",
+    "Prediction": "use.model",
+    "ShardDataset": "use.dataset",
+    "Stretch": "use.timeline",
+    "TrainedModel": "use.model",
+    "load": "use.model",
+    "optical_flow": "video.flow",
+    "read_video": "video.decode",
+}
 
 
 def __getattr__(name: str) -> object:

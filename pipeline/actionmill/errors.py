@@ -15,6 +15,8 @@ class InputError(Exception):
 class Paused(Exception):
     """A job has saved its work and stops early. The next one goes on from there."""
 
+    out_of_time = False
+
 
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to a mistyped one, and the others."""
@@ -25,6 +27,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
         return "There is none to choose from."
     others = f" Valid: {', '.join(names)}." if len(names) <= _MOST_NAMES_LISTED else ""
     return f"Did you mean '{by_lower_case[nearest[0]]}'?{others}"
+
+
+def printable(text: str) -> str:
+    """Users' names with their control characters and stray bytes spelled out, for a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def check_format(path: object, found: object, supported: int) -> None:

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from actionmill.errors import InputError
+
 # A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -29,6 +31,14 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_new_output(path: Path, *suffixes: str) -> None:
+    """Refuses a file that a command is told to write, unless it is new and of the right kind."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"--output must end in {' or '.join(suffixes)}, and {path} does not.")
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Remove it, or name another with --output.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -51,10 +61,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
     ):
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows(map(_as_text, row) for row in rows)
+        writer.writerows(map(as_text, row) for row in rows)
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
@@ -87,7 +97,8 @@ def remembered_digests(memo: Path) -> Iterator["DigestMemo"]:
         yield digests
     finally:
         if digests.known != known:
-            write_json(memo, digests.known, indent=None)
+            with suppress(OSError):  # as when two jobs write it at once; it only saves time
+                write_json(memo, digests.known, indent=None)
 
 
 class DigestMemo:
@@ -95,6 +106,9 @@ class DigestMemo:
 
     def __init__(self, known: dict[str, list[Any]]) -> None:
         self.known = known
+
+    def only(self, paths: Iterable[str]) -> "DigestMemo":
+        return DigestMemo({path: self.known[path] for path in paths if path in self.known})
 
     def of(self, path: str) -> tuple[int, str]:
         """A file's size and digest."""

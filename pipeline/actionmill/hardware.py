@@ -1,6 +1,7 @@
 """Picks the device, the precision and the share of cores that loads data."""
 
 import ctypes
+import os
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from actionmill import ranks
 from actionmill.errors import InputError
 from actionmill.settings import Runtime
 
@@ -32,11 +34,14 @@ class Hardware:
             return torch.cuda.mem_get_info(self.device)[0]
         files = [Path("/sys/fs/cgroup", name) for name in _CONTAINER_MEMORY_LIMITS]
         limits = [file.read_text().strip() for file in files if file.exists()]
+        if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
+            limits.append(str(megabytes * 2**20))
         return min([psutil.virtual_memory().available, *map(int, filter(str.isdigit, limits))])
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else self.device.type
         precision = "bf16" if self.bf16 else "fp32"
+        name = f"{ranks.count()} × {name}" if ranks.count() > 1 else name
         return f"{name}, {precision}, {self.threads} threads, {self.workers} loader workers"
 
 
@@ -48,6 +53,7 @@ def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
         raise InputError(
             f"params.yaml: runtime.device is '{kind}', but torch finds no such device. Use auto."
         )
+    ranks.join(kind)
     if runtime.workers != "auto":
         workers = runtime.workers
     else:

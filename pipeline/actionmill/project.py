@@ -21,7 +21,12 @@ from actionmill.planning.experiment import split_experiment
 from actionmill.planning.study import experiments_of
 from actionmill.validation import read_yaml
 
-_COPIED = ["Snakefile", "dvc.yaml", "params.yaml", "profiles/default/config.yaml"]
+_COPIED = [
+    "Snakefile",
+    "dvc.yaml",
+    "params.yaml",
+    *(f"profiles/{name}/config.yaml" for name in ("default", "slurm")),
+]
 _IGNORED = {
     ".gitignore": ["/.snakemake/", "/.work/", "/data/", "/dvc_plots/", "/logs/", "/models/"],
     ".dvcignore": ["*.partial"],
@@ -59,7 +64,7 @@ def init(folder: Path) -> None:
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     if not (folder / ".dvc").exists():
         _dvc("init", "--quiet", folder=folder)
-        _dvc("config", "core.analytics", "false", folder=folder)
+        shutil.copyfile(template() / ".dvc/config", folder / ".dvc/config")
 
 
 def record(names: list[str]) -> None:

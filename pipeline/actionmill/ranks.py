@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import chain, zip_longest
 from typing import TypeVar
 
@@ -11,13 +12,16 @@ from torch.distributed.nn.functional import all_gather
 
 T = TypeVar("T")
 
+_PATIENCE = timedelta(hours=2)  # one share of a large test set may take much longer than another
+
 
 def join(device: str) -> None:
-    """Meets the other processes, if torchrun started this one."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+    """Meets the other processes, if this one was started among several."""
+    if "ACTIONMILL_RANK" in os.environ and not distributed.is_initialized():
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if device == "cuda" else "gloo")
+        backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
+        distributed.init_process_group(backend, timeout=_PATIENCE)
 
 
 def rank() -> int:

@@ -34,6 +34,11 @@ class RunFolder:
     def scores(self) -> Path:
         return self.path / "scores.npz"
 
+    @property
+    def experiment(self) -> Path:
+        """Says which of an experiment's splits are finished, and how they are tested and fused."""
+        return self.path.parent / "experiment.json"
+
 
 @dataclass(frozen=True)
 class ReportFiles:

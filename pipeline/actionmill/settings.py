@@ -53,6 +53,9 @@ class Runtime(Settings):
     """How to use the machine. Changing these rebuilds nothing."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    # GPUs, or CPU processes, for each training job: a number, or nodes x the number on each.
+    devices: PositiveInt | Annotated[str, Field(pattern=r"^[1-9]\d*x[1-9]\d*$")] = 1
+    profile: str = "profiles/default"  # the Snakemake profile that dvc.yaml passes on
     compile: Literal["auto"] | bool = "auto"
     recompute: Literal["auto"] | bool = "auto"
     workers: Literal["auto"] | NonNegativeInt = "auto"
@@ -200,10 +203,14 @@ class BackboneOptions(Settings):
 class NetworkOptions(Settings):
     """The base of each network file's `Options`."""
 
+    def pretrained_backbones(self) -> list[BackboneOptions]:
+        return [
+            value for _, value in self if isinstance(value, BackboneOptions) and value.pretrained
+        ]
+
     def files(self) -> list[str]:
         """Local files whose content decides the result."""
-        backbones = [value for _, value in self if isinstance(value, BackboneOptions)]
-        return [each.weights for each in backbones if each.weights and each.pretrained]
+        return [each.weights for each in self.pretrained_backbones() if each.weights]
 
     def gmacs(self, inputs: Inputs) -> float | None:
         """Roughly the billions of multiply-adds in one sample, for the estimate of a run's cost."""
@@ -215,6 +222,7 @@ class Model(Settings):
     options: dict[str, Any] = {}
     inputs: Inputs
     train: Training
+    init_from: str | None = None  # a trained model's folder, to fine-tune
     test: Testing = Testing()
     fusion: Fusion = "average"
     hold_out: bool = False
@@ -227,7 +235,9 @@ class Model(Settings):
         return self.hold_out or self.train.keep == "best" or self.fusion not in ("average", "max")
 
     def for_training(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"network", "options", "inputs", "train"})
+        return self.model_dump(
+            mode="json", include={"network", "options", "inputs", "train", "init_from"}
+        )
 
 
 class Study(Settings):

@@ -1,5 +1,6 @@
 """Reads YAML into typed settings, and names the key and the remedy when it cannot."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -41,7 +42,9 @@ def validate(kind: type[S], tree: object, where: tuple[str, ...]) -> S:
 
 
 def _explain(kind: type[Settings], problem: ErrorDetails, where: tuple[str, ...]) -> str:
-    location = [str(part) for part in problem["loc"] if "[" not in str(part)]
+    location = [
+        str(part) for part in problem["loc"] if not re.search(r"\[|^constrained-", str(part))
+    ]
     heading = f"params.yaml: {'.'.join([*where, *location]) or 'the top level'}"
     if problem["type"] == "extra_forbidden":
         for parent in location[:-1]:

@@ -1,18 +1,28 @@
 """Joins Snakemake to the plan, which alone knows what each job needs and what is stale."""
 
+import os
 import shlex
 import sys
+from functools import cache
 
 import joblib
+from snakemake.utils import available_cpu_count
 
 from actionmill.errors import InputError, exiting_on_bad_input
 from actionmill.planning.dataset import VideosNeeded
+from actionmill.planning.placement import SUBMITTED_VARIABLE, Placement
 from actionmill.planning.session import Session
 from actionmill.planning.task import VERSIONS
-from actionmill.planning.tickets import FOLDER_VARIABLE
+from actionmill.planning.tickets import FOLDER_VARIABLE, announced_runtime
 
 HOST_CPUS = joblib.cpu_count()
-RUN_JOB = shlex.quote(sys.executable) + " -m actionmill.stages {rule} {output:q} {log:q} {threads}"
+PYTHON = shlex.quote(sys.executable)
+RUN_JOB = "exec " + PYTHON + " -m actionmill.stages {rule} {output:q} {log:q} {threads}"
+CLUSTER_RESOURCES = ["nodes", "gpu", "gres", "mpi", "tasks", "tasks_per_gpu"]
+
+if workflow.remote_exec:
+    os.environ[SUBMITTED_VARIABLE] = "1"
+    os.environ.setdefault("HF_HUB_OFFLINE", "1")  # the submitting host has fetched the weights
 
 
 # Snakemake takes `--cores 32` at its word, so each job also claims cores that really exist.
@@ -55,7 +65,42 @@ envvars:
 
 
 onstart:
-    session.withdraw_stale_reports()
+    with exiting_on_bad_input():
+        session.before_jobs(on_cluster=workflow.non_local_exec)
+
+
+onsuccess:
+    with exiting_on_bad_input():
+        session.after_success()
+
+
+@cache
+def placement():
+    return Placement.of(announced_runtime())
+
+
+def on_cluster():
+    return workflow.non_local_exec or workflow.remote_exec
+
+
+def network_threads(wildcards):
+    return placement().local_threads(HOST_CPUS)
+
+
+def network_resources():
+    """What a job that runs a network asks for. Profiles add cores, memory and time."""
+
+    def wanted(name):
+        return lambda wildcards: placement().cluster_resources().get(name) if on_cluster() else None
+
+    return {"host_cpus": network_threads, **{name: wanted(name) for name in CLUSTER_RESOURCES}}
+
+
+@cache
+def lift_local_core_limit():
+    """`cores: all` of the default profile would hold a whole cluster to this host's cores."""
+    if workflow.non_local_exec and workflow.resource_settings.cores == available_cpu_count():
+        workflow.register_resource("_cores", 10**6)
 
 
 def from_plan(find_inputs):
@@ -64,6 +109,7 @@ def from_plan(find_inputs):
     def inputs(wildcards):
         if session is None:  # a submitted job reads its ticket instead
             return []
+        lift_local_core_limit()
         with exiting_on_bad_input():
             try:
                 return find_inputs(wildcards)

@@ -84,6 +84,15 @@ rule index:
         RUN_JOB
 
 
+rule inputs:
+    """The index and the shards that an experiment reads."""
+    input:
+        from_plan(lambda wildcards: session.input_targets(wildcards.experiment)),
+    output:
+        temp(touch(".work/inputs/{experiment}")),
+    localrule: True
+
+
 # What dvc.yaml's data stages ask for.
 for listed in session.catalog.params.datasets if session else ():
 

@@ -11,9 +11,9 @@ rule train:
         update(MODEL),
     log:
         "logs/train/{experiment}/split{split}.log",
-    threads: HOST_CPUS
+    threads: network_threads
     resources:
-        host_cpus=HOST_CPUS,
+        **network_resources(),
     shell:
         RUN_JOB
 
@@ -25,9 +25,9 @@ rule score:
         update(SCORES),
     log:
         "logs/score/{experiment}/split{split}.log",
-    threads: HOST_CPUS
+    threads: network_threads
     resources:
-        host_cpus=HOST_CPUS,
+        **network_resources(),
     shell:
         RUN_JOB
 

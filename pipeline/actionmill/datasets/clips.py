@@ -1,5 +1,9 @@
 """The record of one clip, which every layout produces."""
 
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 TRAIN, VAL, TEST = "train", "val", "test"
@@ -35,3 +39,31 @@ class Clip(NamedTuple):
     @property
     def is_cached(self) -> bool:
         return bool(self.label and self.sha256)
+
+
+Seen = tuple[str, float, float | None]  # a video's SHA-256, and from when to when
+
+
+def seen_in(name: str, sha256: str) -> Seen:
+    """The footage of the clip with that name."""
+    found = re.search(r"#t=([\d.e+-]+),(?:None|([\d.e+-]+))$", name)
+    return (
+        (sha256, float(found[1]), float(found[2]) if found[2] else None)
+        if found
+        else (sha256, 0, None)
+    )
+
+
+def overlapping(clips: Iterable[Clip], seen: Iterable[Seen]) -> list[Clip]:
+    """The clips that share frames with what a model has seen, under whatever name."""
+    spans = defaultdict(list)
+    for sha256, start, end in seen:
+        spans[sha256].append((start, end or math.inf))
+    return [
+        clip
+        for clip in clips
+        if any(
+            start < (clip.end or math.inf) and (clip.start or 0) < end
+            for start, end in spans[clip.sha256]
+        )
+    ]

@@ -1,14 +1,13 @@
 """A user's own dataset: class folders, or train, val and test folders of class folders."""
 
 import os
-import unicodedata
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.official import ucf_source
-from actionmill.datasets.scan import Listing
+from actionmill.datasets.scan import Listing, folded
 from actionmill.errors import InputError
 
-_SIDES = {
+SIDES = {
     **dict.fromkeys(["train", "training"], TRAIN),
     **dict.fromkeys(["val", "valid", "validation"], VAL),
     **dict.fromkeys(["test", "testing"], TEST),
@@ -20,7 +19,7 @@ def folder_clips(listing: Listing) -> list[Clip]:
     # Folders that hold everything, as an unpacked archive leaves them, are no classes.
     depth = len(os.path.commonprefix([parts for parts in folders.values() if parts]))  # noqa: RUF071
     tops = {parts[depth] for parts in folders.values() if len(parts) > depth}
-    sides = {top for top in tops if top.lower() in _SIDES}
+    sides = {top for top in tops if top.lower() in SIDES}
     # Among other names, `train` is a class like `bus`; with `test` or `val` it is a side.
     has_sides = len(sides) > 1
     if has_sides and tops != sides:
@@ -34,9 +33,13 @@ def folder_clips(listing: Listing) -> list[Clip]:
         if not below:
             clips.append(Clip(path, "", "", ("",)))
             continue
-        side = _SIDES[parts[depth].lower()] if has_sides else TRAIN
-        # train/Jump and test/jump are one class, also where macOS has split its accents.
-        label = labels.setdefault(unicodedata.normalize("NFC", below[0]).casefold(), below[0])
-        source = ucf_source(path)
-        clips.append(Clip(path, label, f"{label}/{source}" if source else path, (side,)))
+        side = SIDES[parts[depth].lower()] if has_sides else TRAIN
+        # train/Jump and test/jump are one class.
+        label = labels.setdefault(folded(below[0]), below[0])
+        clips.append(Clip(path, label, group_by_name(path, label), (side,)))
     return clips
+
+
+def group_by_name(path: str, label: str) -> str:
+    source = ucf_source(path)
+    return f"{label}/{source}" if source else path

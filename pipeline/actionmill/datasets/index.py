@@ -11,7 +11,7 @@ from actionmill.files import read_csv, read_json, write_csv, write_json
 
 FORMAT = 1
 UNASSIGNED, MISSING, REJECTED = "unassigned", "missing", "rejected"
-_DESCRIBED = ("protocol", "notes", "shares", "drawn")
+_DESCRIBED = ("protocol", "notes", "shares", "drawn", "clip_seconds")
 
 
 class LeftOut(NamedTuple):
@@ -34,6 +34,7 @@ class Index:
     shares: list[float] = field(default_factory=list)  # for test and validation
     # The side of each clip that was ever drawn, by its footage and by its name.
     drawn: dict[str, str] = field(default_factory=dict)
+    clip_seconds: float = 4  # the median length
 
     @property
     def classes(self) -> list[str]:

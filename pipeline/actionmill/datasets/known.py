@@ -1,4 +1,4 @@
-"""The datasets known by name. Any other folder under data/raw is read as class folders."""
+"""The datasets known by name. Any other folder under data/raw is the user's own."""
 
 import re
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.folders import folder_clips
 from actionmill.datasets.kinetics import kinetics400_clips
+from actionmill.datasets.labels import own_clips
 from actionmill.datasets.official import hmdb51_clips, ucf101_clips
 from actionmill.datasets.scan import Listing
 from actionmill.datasets.unsplit import ucf11_clips, ucf50_clips
@@ -15,17 +15,32 @@ from actionmill.errors import InputError, suggest
 
 RAW = Path("data/raw")
 MANIFESTS = Path("data/manifest")
+MAX_CLIPS, MAX_CLASSES = 2_000_000, 10_000
 _NAME = re.compile(r"\w[\w .+-]*")
 
 
 @dataclass(frozen=True)
 class Layout:
-    clips: Callable[[Listing], list[Clip]] = folder_clips
-    contents: str = "one folder of videos per class"
+    clips: Callable[[Listing], list[Clip]] = own_clips
+    contents: str = "one folder of videos per class, or videos beside a labels.csv"
     size: int | None = None  # clips in the whole dataset
     has_official_split: bool = False
     tolerated_missing: float = 0  # the share of listed clips that a whole run may lack
     can_fetch: bool = False
+
+    def checked_clips(self, listing: Listing) -> list[Clip]:
+        clips = self.clips(listing)
+        classes = len({clip.label for clip in clips})
+        for count, limit, what in (
+            (len(clips), MAX_CLIPS, "clips"),
+            (classes, MAX_CLASSES, "classes"),
+        ):
+            if count > limit:
+                raise InputError(
+                    f"{listing.root} has {count:,} {what}, and the limit is {limit:,}. "
+                    f"It should hold {self.contents}."
+                )
+        return clips
 
 
 _KNOWN = {
@@ -73,4 +88,8 @@ def layout_of(dataset: str) -> Layout:
             f"{RAW / dataset}: a dataset's name holds only letters, digits, spaces and _ . + -. "
             "Rename the folder."
         )
-    return _KNOWN.get(dataset, Layout())
+    return layout_by_name(dataset)
+
+
+def layout_by_name(folder_name: str) -> Layout:
+    return _KNOWN.get(folder_name, Layout())

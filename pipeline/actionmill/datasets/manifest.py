@@ -1,5 +1,6 @@
 """The versioned list of a dataset's videos. It drives the plan, also where the videos are not."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,7 +11,7 @@ from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
 from actionmill.datasets.known import MANIFESTS, RAW, layout_of
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError, check_format
-from actionmill.files import read_json, remembered_digests, write_json
+from actionmill.files import DigestMemo, read_json, remembered_digests, write_json
 
 FORMAT = 1
 OFFICIAL, GIVEN, BY_SOURCE = "official", "given", "by-source"
@@ -60,23 +61,28 @@ def stored_manifest(dataset: str) -> Manifest | None:
 
 def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
     """The manifest of the videos on disk now; None if there are none."""
+    with remembered_video_digests(dataset) as digests:
+        return survey_with(digests, dataset, stored)
+
+
+def remembered_video_digests(dataset: str) -> AbstractContextManager[DigestMemo]:
+    return remembered_digests(Path(".work/digests/raw") / f"{dataset}.json")
+
+
+def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> Manifest | None:
     layout, listing = layout_of(dataset), scan(RAW / dataset)
     if not listing.videos:
         return None
-    root, found = str(listing.root), {}
-    with remembered_digests(Path(".work/digests/raw") / f"{dataset}.json") as digests:
-        for video in tqdm(
-            listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None
-        ):
-            try:
-                found[video] = digests.of(f"{root}/{video}")
-            except OSError:
-                found[video] = 0, UNOPENABLE
+    listed, root, found = layout.checked_clips(listing), str(listing.root), {}
+    for video in tqdm(listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None):
+        try:
+            found[video] = digests.of(f"{root}/{video}")
+        except OSError:
+            found[video] = 0, UNOPENABLE
     if all(sha256 == UNOPENABLE for _, sha256 in found.values()):  # links to an absent drive
         return None
-    clips = sorted(
-        Clip(*clip[:-2], *found.get(clip.video, (0, ""))) for clip in layout.clips(listing)
-    )
+    clips = [Clip(*clip[:-2], *found.get(clip.video, (0, ""))) for clip in listed]
+    clips.sort(key=lambda clip: (clip.video, clip.start or 0, clip.end or 0))
     if layout.has_official_split:
         protocol = OFFICIAL
     else:
@@ -101,6 +107,6 @@ def vanished(stored: Manifest, current: Manifest) -> list[str]:
 def _shard_count(clips: list[Clip]) -> int:
     wanted = max(
         sum(clip.is_cached for clip in clips) / _CLIPS_PER_SHARD,
-        sum(clip.size for clip in clips) / _SOURCE_BYTES_PER_SHARD,
+        sum({clip.video: clip.size for clip in clips}.values()) / _SOURCE_BYTES_PER_SHARD,
     )
     return next((count for count in _SHARD_COUNTS if count >= wanted), _SHARD_COUNTS[-1])

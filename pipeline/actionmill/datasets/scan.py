@@ -1,7 +1,8 @@
 """Finds the files under a dataset's folder."""
 
 import os
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,24 @@ def scan(root: Path) -> Listing:
     for path in sorted(_walk(str(root), "", frozenset()) if root.is_dir() else []):
         (listing.videos if path.lower().endswith(VIDEO_SUFFIXES) else listing.others).append(path)
     return listing
+
+
+def videos_in(paths: Iterable[Path]) -> list[Path]:
+    """The files given, and the videos under the folders given."""
+    videos = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        found = [path / video for video in scan(path).videos] if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"There are no videos in {path}.")
+        videos += found
+    return videos
+
+
+def folded(name: str) -> str:
+    """The same for spellings that differ in case, or where macOS has split the accents."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:

@@ -19,6 +19,7 @@ Fuse = Callable[[Scores], Probabilities]
 class Fitted(NamedTuple):
     fuse: Fuse
     stream_weights: dict[str, float]
+    temperature: float = 1
 
 
 def fit_fusion(kind: Fusion, validation: Scores | None) -> Fitted:
@@ -28,11 +29,11 @@ def fit_fusion(kind: Fusion, validation: Scores | None) -> Fitted:
         powers = _fit_powers(validation.by_pathway(), validation.labels)
         weights = dict(zip(validation.pathways, powers.tolist(), strict=True))
         return Fitted(lambda scores: _product(scores.by_pathway(), powers), weights)
-    fuse, weights = _uncalibrated(kind, validation)
+    fuse, weights, _ = _uncalibrated(kind, validation)
     if validation is None:
         return Fitted(fuse, weights)
     power = _fit_powers(fuse(validation)[None], validation.labels)  # the inverse temperature
-    return Fitted(lambda scores: _product(fuse(scores)[None], power), weights)
+    return Fitted(lambda scores: _product(fuse(scores)[None], power), weights, 1 / power.item())
 
 
 def _uncalibrated(kind: Fusion, validation: Scores | None) -> Fitted:

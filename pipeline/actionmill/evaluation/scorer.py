@@ -1,11 +1,13 @@
 """Runs pathways on every test view of each video."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
+from actionmill import ranks
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import Probabilities, Scores
@@ -16,6 +18,8 @@ from actionmill.loading.pixels import on_device
 from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
 from actionmill.settings import Testing
+
+T = TypeVar("T")
 
 ONE_VIEW = Testing(clips=1, crops=1, enlarge=1)
 
@@ -33,26 +37,20 @@ class Scorer:
         }
         self._source, self._test, self._hardware = source.for_pathways(pathways), test, hardware
 
-    def outputs(self, clips: Sequence[Clip]) -> Iterator[dict[str, Output]]:
-        """For each video, each pathway's features and logits as float32 (clips, crops, ...)."""
-        videos = loader(
-            VideoViews(self._source, clips, self._test), self._hardware, batch_size=None
-        )
-        for video in tqdm(videos, "scoring", leave=False, unit="video", disable=None):
-            yield {name: self._run(pathway, video) for name, pathway in self._pathways.items()}
+    def of_views(self, video: Mapping[str, Views]) -> dict[str, Output]:
+        """Each pathway's features and logits as float32 (clips, crops, ...)."""
+        return {name: self._run(pathway, video) for name, pathway in self._pathways.items()}
+
+    def each(self, clips: Sequence[Clip], keep: Callable[[dict[str, Output]], T]) -> list[T]:
+        """What `keep` takes from each clip's outputs. The job's processes share the work."""
+        own = VideoViews(self._source, ranks.share_of(clips), self._test)
+        videos = loader(own, self._hardware, batch_size=None)
+        bar = tqdm(videos, "scoring", leave=False, unit="video", disable=bool(ranks.rank()) or None)
+        return ranks.reunite([keep(self.of_views(video)) for video in bar])
 
     def scores(self, clips: Sequence[Clip], classes: Sequence[str]) -> Scores:
-        pathways: dict[str, Probabilities] = {}
-        for row, outputs in enumerate(self.outputs(clips)):
-            for name, (_, logits) in outputs.items():
-                if not logits.isfinite().all():
-                    raise InputError(
-                        f"The scores of {clips[row].name} are not numbers, so training diverged. "
-                        "Lower the model's train.lr in params.yaml."
-                    )
-                if name not in pathways:
-                    pathways[name] = np.empty((len(clips), *logits.shape), np.float32)
-                pathways[name][row] = logits.softmax(-1).numpy()
+        rows = self.each(clips, probabilities_of)
+        pathways = {name: np.stack([row[name] for row in rows]) for name in self._pathways}
         return Scores([clip.name for clip in clips], class_numbers(clips, classes), pathways)
 
     @torch.inference_mode()
@@ -76,3 +74,12 @@ class Scorer:
                 outputs.append(pathway(*inputs))
         columns = (torch.cat(column).float().cpu() for column in zip(*outputs, strict=True))
         return Output(*(each.unflatten(0, (-1, crops))[distinct_of_clip] for each in columns))
+
+
+def probabilities_of(outputs: Mapping[str, Output]) -> dict[str, Probabilities]:
+    if not all(output.logits.isfinite().all() for output in outputs.values()):
+        raise InputError(
+            "The model's scores are not numbers, so its training diverged. "
+            "Lower the model's train.lr in params.yaml."
+        )
+    return {name: output.logits.softmax(-1).numpy() for name, output in outputs.items()}

@@ -1,24 +1,31 @@
 """Torch datasets over the shards, and their loaders."""
 
 import copy
+import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from actionmill import ranks
 from actionmill.datasets.clips import Clip
 from actionmill.hardware import Hardware
 from actionmill.loading.feed import Feed, Views
+from actionmill.loading.inputs import feeds_for
 from actionmill.loading.pixels import Packed
-from actionmill.settings import Testing, Training
+from actionmill.settings import Inputs, Testing, Training
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import shard_holding
+from actionmill.video.derived import as_cached
 from actionmill.video.packets import PackedVideo
+from actionmill.video.timing import TimedFrame
+
+_GRACE_SECONDS = 60
 
 Draw = tuple[int, int, int]  # epoch, place in the epoch, row of the clip
 Sample = tuple[dict[str, Packed], int]
@@ -44,11 +51,28 @@ class Source:
     def for_pathways(self, pathways: Mapping[str, Reader]) -> "Source":
         """Only the inputs that these read."""
         names = {name for pathway in pathways.values() for name in pathway.reads}
-        return Source({name: self.feeds[name] for name in sorted(names)}, self.shards)
+        return replace(self, feeds={name: self.feeds[name] for name in sorted(names)})
 
     def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
         for name, feed in self.feeds.items():
             yield name, feed, shard_holding(clip.name, self.shards[name]).video(clip.name)
+
+    def views(self, clip: Clip, test: Testing) -> dict[str, Views]:
+        return {name: feed.views(video, test) for name, feed, video in self.open(clip)}
+
+
+@dataclass(frozen=True)
+class HeldSource(Source):
+    """One video in memory, as each input's shards would hold it. It stands for every clip."""
+
+    videos: Mapping[str, PackedVideo]
+
+    @classmethod
+    def of(cls, frames: Iterable[TimedFrame], inputs: Inputs, threads: int) -> Self:
+        return cls(feeds_for(inputs), {}, as_cached(frames, inputs, threads))
+
+    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
+        return ((name, feed, self.videos[name]) for name, feed in self.feeds.items())
 
 
 class TrainingSamples(Dataset[Sample]):
@@ -78,7 +102,9 @@ class TrainingSamples(Dataset[Sample]):
 
     @property
     def batch_size(self) -> int:
-        return min(self.training.batch_size, max(2, len(self.clips)))
+        """Over all processes, which take equal shares."""
+        whole = min(self.training.batch_size, len(self.clips)) // ranks.count()
+        return max(2, whole * ranks.count(), ranks.count())
 
     @property
     def steps_per_epoch(self) -> int:
@@ -116,8 +142,12 @@ class VideoViews(Dataset[dict[str, Views]]):
         return len(self.clips)
 
     def __getitem__(self, row: int) -> dict[str, Views]:
-        opened = self.source.open(self.clips[row])
-        return {name: feed.views(video, self.test) for name, feed, video in opened}
+        return self.source.views(self.clips[row], self.test)
+
+
+def _outlive_sigterm(worker: int) -> None:
+    """A cluster signals every process of a job, and the loop needs one more batch to save."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
 
 
 def loader(dataset: Dataset[Any], hardware: Hardware, **batching: Any) -> DataLoader[Any]:
@@ -125,6 +155,7 @@ def loader(dataset: Dataset[Any], hardware: Hardware, **batching: Any) -> DataLo
         dataset,
         num_workers=hardware.workers,
         pin_memory=hardware.device.type == "cuda",
+        worker_init_fn=_outlive_sigterm,
         generator=torch.Generator(),  # or the loader would draw from the generator of dropout
         **batching,
     )

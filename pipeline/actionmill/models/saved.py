@@ -2,11 +2,14 @@
 
 import importlib
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
+from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError, check_format
 from actionmill.files import read_json, replacing, write_json
 from actionmill.models.network import Network
@@ -14,7 +17,8 @@ from actionmill.network_files import find_network
 from actionmill.runs import RunFolder
 from actionmill.settings import Model, NetworkOptions
 
-FORMAT = 1
+FORMAT = 2
+_REMEDY = "Run `dvc checkout`, or snakemake to train it again."
 
 
 def build_network(model: Model, classes: int) -> Network:
@@ -49,10 +53,20 @@ class ModelCard:
     stream_weights: dict[str, float]
     trained_on: dict[str, str]  # each clip's name and its video's SHA-256
     validated_on: dict[str, str]
+    inherited: list[Seen] = field(default_factory=list)  # by the models that it was tuned from
+    clip_seconds: float = 4  # the median length of its training clips
+
+    @property
+    def seen(self) -> list[Seen]:
+        own = (self.trained_on | self.validated_on).items()
+        return [*self.inherited, *(seen_in(name, sha256) for name, sha256 in own)]
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:
-        stored = read_json(run.card)
+        try:
+            stored = read_json(run.card)
+        except ValueError:
+            raise InputError(f"{run.card} is damaged. {_REMEDY}") from None
         check_format(run.card, stored.pop("format"), FORMAT)
         return cls(**stored)
 
@@ -64,8 +78,15 @@ def save_model(run: RunFolder, network: Network, card: ModelCard) -> None:
     write_json(run.card, {"format": FORMAT, **asdict(card)})
 
 
+def load_weights(run: RunFolder) -> dict[str, Tensor]:
+    try:
+        return load_file(run.weights)
+    except SafetensorError:
+        raise InputError(f"{run.weights} is damaged. {_REMEDY}") from None
+
+
 def load_model(run: RunFolder) -> tuple[Network, ModelCard]:
     card = ModelCard.read(run)
     network = build_network(Model.model_validate(card.settings), len(card.classes))
-    network.load_state_dict(load_file(run.weights))
+    network.load_state_dict(load_weights(run))
     return network.eval(), card

@@ -11,8 +11,9 @@ from actionmill.datasets.manifest import (
     K_FOLD,
     Manifest,
     manifest_path,
+    remembered_video_digests,
     stored_manifest,
-    survey,
+    survey_with,
     vanished,
 )
 from actionmill.errors import InputError
@@ -36,7 +37,8 @@ class DatasetPlan:
         self.name, self._params = name, params
         self.task = partial(Task, forced=forced)
         stored = stored_manifest(name)
-        on_disk = survey(name, stored)
+        with remembered_video_digests(name) as self._digests:
+            on_disk = survey_with(self._digests, name, stored)
         if stored and on_disk and (gone := vanished(stored, on_disk)):
             raise InputError(
                 f"{len(gone)} of the videos in {RAW / name} are gone, such as {gone[0]}. Put them "
@@ -67,12 +69,17 @@ class DatasetPlan:
     @cached_property
     def frames(self) -> Cache:
         shards = ShardSet(Path("data/frames", self.name, self._caps), self.manifest.shards)
-        caps = self._params.frames
+        caps, root = self._params.frames, f"{RAW / self.name}/"
         return shards, tuple(
             self._shard_task(
                 "frames",
                 shards.path(number),
-                {"dataset": self.name, "clips": clips, "caps": caps},
+                {
+                    "dataset": self.name,
+                    "clips": clips,
+                    "caps": caps,
+                    "digests": self._digests.only(root + clip.video for clip in clips),
+                },
                 # Labels and sides are not in the shards, so changing them decodes nothing.
                 keyed_on=[caps.model_dump(), [(clip.name, clip.sha256) for clip in clips]],
             )

@@ -36,14 +36,14 @@ def estimate(experiment: ExperimentPlan, cores: int | None) -> str | None:
         return None
     return (
         f"Estimated cost of {experiment.name}: {samples:,} training samples in {len(splits)} "
-        f"run(s) of {model.train.epochs} epochs, roughly {_span(work / (_CORE_RATE * cores))} on "
-        f"{cores} CPU cores or {_span(work / _GPU_RATE)} on one GPU. For less, lower "
+        f"run(s) of {model.train.epochs} epochs, roughly {span(work / (_CORE_RATE * cores))} on "
+        f"{cores} CPU cores or {span(work / _GPU_RATE)} on one GPU. For less, lower "
         "the model's train.epochs in params.yaml or choose a smaller model."
     )
 
 
-def _span(seconds: float) -> str:
+def span(seconds: float) -> str:
     for unit, length in [("days", 86400), ("hours", 3600), ("minutes", 60)]:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
-    return "a minute or two"
+    return "a minute or two" if seconds > 45 else "under a minute"

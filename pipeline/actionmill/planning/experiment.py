@@ -8,9 +8,11 @@ from actionmill.datasets.known import RAW, dataset_names, layout_of
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError
 from actionmill.files import remembered_digests
+from actionmill.finished import find_run
 from actionmill.network_files import find_network, options_of, source_key
 from actionmill.params import Catalog
 from actionmill.planning.dataset import DatasetPlan
+from actionmill.planning.placement import Placement
 from actionmill.planning.task import Task
 from actionmill.runs import ReportFiles, RunFolder
 
@@ -38,14 +40,21 @@ class ExperimentPlan:
             raise InputError(
                 f"{data.name} has no official split. Leave the protocol out, or name another."
             )
+        processes = Placement.of(catalog.params.runtime).processes
+        if self.model.train.batch_size % processes:
+            raise InputError(
+                f"params.yaml: the batch of {model_name}, {self.model.train.batch_size} clips, "
+                f"cannot be shared among the {processes} of runtime.devices. Change one of them."
+            )
         self.index = data.index(self.protocol)
         caches = {name: data.cache_for(each) for name, each in self.model.inputs.declared().items()}
-        self._shards = {name: shards for name, (shards, _) in caches.items()}
+        self.shards = {name: shards for name, (shards, _) in caches.items()}
         self.shard_tasks = tuple(task for _, tasks in caches.values() for task in tasks)
         self._code = source_key(find_network(self.model.network))
         self._folders = {
             split: RunFolder(Path("models", self.name, f"split{split}")) for split in self._splits()
         }
+        self._parent = self._find_parent()
         self.runs = {split: self._run(split) for split in self._folders}
         self.report = self._report()
 
@@ -53,12 +62,25 @@ class ExperimentPlan:
     def _weight_digests(self) -> list[str]:
         with remembered_digests(Path(".work/digests/weights.json")) as digests:
             try:
-                return [digests.of(file)[1] for file in options_of(self.model).files()]
+                files = options_of(self.model).files()
+                files += [str(self._parent.weights)] if self._parent else []
+                return [digests.of(file)[1] for file in files]
             except OSError as error:
                 raise InputError(
                     f"params.yaml: models.{self.model_name}.options names the weights "
                     f"{error.filename}: {error.strerror}. Correct the path."
                 ) from None
+
+    def _find_parent(self) -> RunFolder | None:
+        if self.model.init_from is None:
+            return None
+        where = f"params.yaml: models.{self.model_name}.init_from"
+        if Path(self.model.init_from).resolve().is_relative_to(Path("models", self.name).resolve()):
+            raise InputError(f"{where} names this very experiment. Give the new model a new name.")
+        try:
+            return find_run(Path(self.model.init_from))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
 
     def _splits(self) -> Iterator[int]:
         usable = self.data.manifest.usable_splits(self.protocol, self._catalog.params.index.folds)
@@ -80,7 +102,7 @@ class ExperimentPlan:
             "split": split,
             "model": self.model,
             "code": self._code,
-            "shards": self._shards,
+            "shards": self.shards,
             "folder": self._folders[split],
             "runtime": self._catalog.params.runtime,
         }
@@ -89,7 +111,11 @@ class ExperimentPlan:
         folder = self._folders[split]
         # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
         settings = self.model.for_training(), self.model.holds_out, self._weight_digests
-        arguments = {"dataset": self.data.name, "caps": self._catalog.params.frames}
+        arguments = {
+            "dataset": self.data.name,
+            "caps": self._catalog.params.frames,
+            "parent": self._parent,
+        }
         return self.data.task(
             "train",
             folder.card,
@@ -121,7 +147,7 @@ class ExperimentPlan:
             "report",
             files.summary,
             files.folder / "report.stamp",
-            files.all,
+            (*files.all, next(iter(self._folders.values())).experiment),
             {
                 "dataset": self.data.name,
                 "model_name": self.model_name,

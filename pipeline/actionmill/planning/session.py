@@ -17,12 +17,12 @@ from actionmill.datasets.known import RAW, layout_of
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.params import Catalog
-from actionmill.planning import tickets
+from actionmill.planning import housekeeping, preparation, tickets
 from actionmill.planning.dataset import DatasetPlan, VideosNeeded
 from actionmill.planning.estimate import estimate
 from actionmill.planning.experiment import ExperimentPlan, split_experiment
 from actionmill.planning.study import experiments_of, study_task
-from actionmill.planning.task import SHARED_STAGES, Task
+from actionmill.planning.task import SHARD_STAGES, SHARED_STAGES, Task
 from actionmill.settings import Protocol
 
 _FETCHED = Path(".work/fetched")
@@ -48,11 +48,14 @@ class Session:
         self._estimated: set[str] = set()
         self._check_lists()
         Path(".work").mkdir(exist_ok=True)
-        self._ticket_folder = tempfile.TemporaryDirectory(prefix="jobs-", dir=".work")
+        self._ticket_folder = tempfile.TemporaryDirectory(
+            prefix=housekeeping.ticket_prefix(), dir=".work"
+        )
         os.environ[tickets.FOLDER_VARIABLE] = os.path.relpath(self._ticket_folder.name)
         # Files come and go here and not later, because Snakemake lists each folder only once.
         self._now = Path(os.environ[tickets.FOLDER_VARIABLE], "now")
         self._now.touch()
+        tickets.announce(self.catalog.params.runtime)
         shutil.rmtree(_FETCHED, ignore_errors=True)
 
     def task(self, target: str, wildcards: Mapping[str, str]) -> Task:
@@ -92,12 +95,26 @@ class Session:
                 tasks += [self._experiment(name).index, *self._experiment(name).shard_tasks]
         return [str(task.target) for task in dict.fromkeys(tasks)]
 
-    def withdraw_stale_reports(self) -> None:
-        """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
-        for task in self._scheduled:
-            if task.stage in ("report", "study"):
-                for file in task.files:
-                    file.unlink(missing_ok=True)
+    def input_targets(self, experiment: str) -> list[str]:
+        plan = self._experiment(experiment)
+        return [str(task.target) for task in (plan.index, *plan.shard_tasks)]
+
+    def before_jobs(self, *, on_cluster: bool) -> None:
+        preparation.check_disk(self._datasets.values(), self._scheduled, self.catalog.params.frames)
+        if on_cluster:
+            preparation.download_weights(self._scheduled)
+        preparation.withdraw_reports(self._scheduled)
+        housekeeping.remove_orphaned_tickets()
+
+    def after_success(self) -> None:
+        """Prunes the caches of the datasets that have their videos and have got new shards."""
+        grown = {task.target.parts[2] for task in self._scheduled if task.stage in SHARD_STAGES}
+        for data in (self._datasets[name] for name in grown if self._datasets[name].has_videos):
+            models = (self.catalog.model(name, data.name) for name in self.catalog.model_names)
+            inputs = {each for model in models for each in model.inputs.declared().values()}
+            in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
+            for folder in housekeeping.prune_caches(data.name, in_use):
+                print(f"Removed {folder}, which no model reads any more.", file=sys.stderr)
 
     def prepare_to_fetch(self, dataset: str) -> None:
         """Issues the download's ticket, and forgets the plan that the videos will change."""

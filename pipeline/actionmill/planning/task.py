@@ -1,5 +1,6 @@
 """A unit of work, and the stamp by which its result is known to be current."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ VERSIONS = {
     "report": 2,
     "study": 1,
 }
+SHARD_STAGES = ("frames", "tiles", "flow")
 # Stages whose equal results are copied from one experiment to another.
 SHARED_STAGES = ("train", "score")
 
@@ -37,6 +39,11 @@ def read_stamp(path: Path) -> Stamp | None:
     return None
 
 
+def _contents(stamp: Path, files: Iterable[Path]) -> dict[str, str]:
+    with remembered_digests(Path(".work/digests") / stamp) as digests:
+        return {file.name: digests.of(str(file))[1] for file in files if file.exists()}
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a job needs to know, fixed when it is submitted."""
@@ -48,6 +55,7 @@ class Job:
     files: tuple[Path, ...]
     stamp: Path
     source_stamps: tuple[Path, ...]
+    caches: tuple[tuple[Path, Path], ...]  # the stamp and the file of each shard that it reads
     forced: bool
 
     @property
@@ -65,8 +73,14 @@ class Job:
 
     def contents(self) -> dict[str, str]:
         """The digests of those of the job's files that exist."""
-        with remembered_digests(Path(".work/digests") / self.stamp) as digests:
-            return {file.name: digests.of(str(file))[1] for file in self.files if file.exists()}
+        return _contents(self.stamp, self.files)
+
+    def changed_cache(self) -> Path | None:
+        """A shard among its inputs that is no longer as it was stamped."""
+        for path, shard in self.caches:
+            if (stamp := read_stamp(path)) is None or stamp["files"] != _contents(path, [shard]):
+                return shard
+        return None
 
     def is_done(self) -> bool:
         stamp = read_stamp(self.stamp)
@@ -108,6 +122,7 @@ class Task:
             self.files,
             self.stamp,
             tuple(task.stamp for task in self.sources),
+            tuple((task.stamp, task.files[0]) for task in self.caches),
             forced=not self.forced.isdisjoint([self.stage, str(self.target)]),
         )
 

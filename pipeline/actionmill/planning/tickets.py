@@ -6,6 +6,7 @@ from pathlib import Path
 
 from actionmill.files import digest
 from actionmill.planning.task import Job
+from actionmill.settings import Runtime
 
 FOLDER_VARIABLE = "ACTIONMILL_TICKETS"
 
@@ -16,6 +17,17 @@ def _path(target: Path) -> Path:
 
 def issue(target: Path, job: Job) -> None:
     _path(target).write_bytes(pickle.dumps(job))
+
+
+def announce(runtime: Runtime) -> None:
+    """For the Snakemake of a submitted job, which must not read params.yaml either."""
+    Path(os.environ[FOLDER_VARIABLE], "runtime.json").write_text(runtime.model_dump_json())
+
+
+def announced_runtime() -> Runtime:
+    return Runtime.model_validate_json(
+        Path(os.environ[FOLDER_VARIABLE], "runtime.json").read_text()
+    )
 
 
 def redeem(target: Path) -> Job | None:

@@ -37,7 +37,7 @@ class SplitResult:
     def read(cls, run: RunFolder, fusion: Fusion) -> Self:
         card, scores = read_json(run.card), read_scores(run.scores, TEST)
         assert scores
-        fuse, weights = fit_fusion(fusion, read_scores(run.scores, VAL))
+        fuse, weights, _ = fit_fusion(fusion, read_scores(run.scores, VAL))
         return cls(card, scores, fuse(scores), weights or card["stream_weights"])
 
 

@@ -23,5 +23,8 @@ class ShardSet:
     folder: Path
     count: int
 
+    def absolute(self) -> "ShardSet":
+        return ShardSet(self.folder.absolute(), self.count)
+
     def path(self, number: int) -> Path:
         return self.folder / f"{number:04}.h5"

@@ -3,53 +3,125 @@
 import logging
 import shutil
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
 
-from actionmill.errors import InputError
+from actionmill.errors import InputError, Paused
 from actionmill.planning import tickets
-from actionmill.planning.task import SHARED_STAGES, VERSIONS
+from actionmill.planning.placement import Placement
+from actionmill.planning.task import SHARED_STAGES, VERSIONS, Job
+from actionmill.stages import launch, slurm
 from actionmill.stages.reuse import copy_equal_result
 
 log = logging.getLogger("actionmill")
+
+_PAUSED = 75  # the customary exit code for "try again"
+_REMEDIES = {
+    "The disk is full. Make room and run the command again: finished work is kept.": (
+        "No space left on device",
+        "Disk quota exceeded",
+    ),
+    "Out of memory. In params.yaml, set the model's train.micro_batch, or lower its "
+    "train.batch_size or its inputs' size, or runtime.workers.": (
+        "MemoryError",
+        "allocate memory",
+        "bad_alloc",
+        "is killed by signal: Killed",
+    ),
+}
 
 
 def run_job(stage: str, target: Path, cores: int) -> None:
     job = tickets.redeem(target)
     # What came before may have been rebuilt to the same bytes, which leaves nothing to do.
-    if job is None or (job.is_done() and not job.forced):
+    if job is None or (job.is_done() and not job.forced and not launch.is_rank()):
         log.info("is current")
         return
     if job.version != VERSIONS[stage]:
         raise InputError("actionmill changed after this job was planned. Run the command again.")
-    if job.forced or stage not in SHARED_STAGES or not copy_equal_result(job):
-        run = import_module(f"actionmill.stages.{stage}").run
-        offered = {"job": job, "cores": cores}
+    if stage not in SHARED_STAGES:
+        _work(job, cores)
+    elif not (job.forced or launch.is_rank()) and copy_equal_result(job):
+        job.mark_done()
+    else:
+        placement = Placement.of(job.arguments["runtime"])
+        with launch.own_gpus(placement):
+            if launch.is_rank() or (placement.processes == 1 and not placement.nodes):
+                _work(job, max(1, cores // placement.per_node))
+            elif code := launch.run_processes(placement, sys.argv[1:]):
+                sys.exit(code)
+
+
+def _work(job: Job, cores: int) -> None:
+    run, offered = import_module(f"actionmill.stages.{job.stage}").run, {"job": job, "cores": cores}
+    try:
         run(**job.arguments, **{k: v for k, v in offered.items() if k in signature(run).parameters})
-    job.mark_done()
-    if stage == "train":  # only now, so that a kill in between loses nothing
-        shutil.rmtree(job.scratch, ignore_errors=True)
+    except Exception:
+        _check_shards(job)
+        raise
+    if launch.is_first():
+        _check_shards(job)
+        job.mark_done()
+        if job.stage == "train":  # only now, so that a kill in between loses nothing
+            shutil.rmtree(job.scratch, ignore_errors=True)
 
 
-def main() -> None:
-    stage, target, log_file, cores = sys.argv[1:]
-    title = Path(log_file).relative_to("logs").with_suffix("").as_posix().replace("%", "%%")
+def _check_shards(job: Job) -> None:
+    if changed := job.changed_cache():
+        if job.stage == "train":
+            shutil.rmtree(job.scratch, ignore_errors=True)
+        raise InputError(
+            f"{changed} was changed or removed while this job read it. Run the command again, "
+            "which rebuilds it."
+        )
+
+
+def _explanation(error: BaseException) -> str | None:
+    """Libraries wrap a full disk or memory in errors of their own, so their texts are searched."""
+
+    def causes(cause: BaseException | None) -> Iterator[str]:
+        while cause:
+            yield f"{type(cause).__name__}: {cause}"
+            cause = cause.__cause__ or cause.__context__
+
+    if isinstance(error, InputError):
+        return str(error)
+    told = " ".join(causes(error))
+    known = (remedy for remedy, signs in _REMEDIES.items() if any(s in told for s in signs))
+    return next(known, str(error) if isinstance(error, OSError) else None)
+
+
+def _start_log(log_file: Path) -> None:
+    title = log_file.relative_to("logs").with_suffix("").as_posix().replace("%", "%%")
     to_file = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
     to_terminal: logging.Handler = logging.StreamHandler()
     for handler, heading in {to_file: "%(asctime)s", to_terminal: f"{title}:"}.items():
         handler.setFormatter(logging.Formatter(f"{heading} %(message)s"))
         log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if launch.is_first() else logging.ERROR)
+    logging.raiseExceptions = False  # the log itself may be on the full disk
+
+
+def main() -> None:
+    stage, target, log_file, cores = sys.argv[1:]
+    _start_log(Path(log_file))
     try:
-        run_job(stage, Path(target), int(cores))
-    except (InputError, OSError) as error:
-        log.error("Error: %s", error)
-        sys.exit(1)
+        run_job(stage, Path(target), slurm.cores_on_node() or int(cores))
+    except Paused as paused:
+        if launch.is_first():
+            log.info("paused, %s; the same command goes on from there", paused)
+            if paused.out_of_time:
+                slurm.requeue()
+            sys.exit(_PAUSED)
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception:
-        log.exception("failed")
+    except Exception as error:
+        if explanation := _explanation(error):
+            log.error("Error: %s", explanation)
+        else:
+            log.exception("failed")
         sys.exit(1)
 
 

@@ -1,10 +1,5 @@
 """What the training and the scoring stage share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import torch
-
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
@@ -26,16 +21,3 @@ def clips_on(index: Index, split: int, *sides: str) -> list[Clip]:
             "to be tested, and three to be validated as well."
         )
     return clips
-
-
-@contextmanager
-def explaining_memory() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
-            raise
-        raise InputError(
-            "Out of memory. In params.yaml, lower the model's train.batch_size or its inputs' "
-            "size, or set runtime.recompute to true."
-        ) from None

@@ -7,15 +7,12 @@ import cv2
 
 from actionmill.settings import FlowCache
 from actionmill.stages.derived import derive_shard
-from actionmill.video.flow_cache import flow_pictures
-from actionmill.video.packets import FLOW_CODEC, compress
+from actionmill.video.derived import flow_packets
 
 log = logging.getLogger(__name__)
 
 
 def run(*, shard: Path, frames: Path, names: list[str], cache: FlowCache) -> None:
     cv2.setNumThreads(0)  # a job has one core
-    videos = derive_shard(
-        shard, frames, names, lambda video: compress(flow_pictures(video, cache), FLOW_CODEC)
-    )
+    videos = derive_shard(shard, frames, names, lambda video: flow_packets(video, cache))
     log.info("cached the flow of %d videos", videos)

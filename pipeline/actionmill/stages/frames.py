@@ -7,7 +7,7 @@ from pathlib import Path
 from actionmill.datasets.clips import UNOPENABLE, Clip
 from actionmill.datasets.known import RAW
 from actionmill.errors import InputError
-from actionmill.files import file_digest
+from actionmill.files import DigestMemo
 from actionmill.settings import FrameSettings
 from actionmill.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
@@ -16,15 +16,18 @@ from actionmill.video.packets import Packet, compress
 log = logging.getLogger(__name__)
 
 
-def run(*, shard: Path, dataset: str, clips: list[Clip], caps: FrameSettings) -> None:
-    packed = ((clip.name, _packets(RAW / dataset / clip.video, clip, caps)) for clip in clips)
+def run(
+    *, shard: Path, dataset: str, clips: list[Clip], caps: FrameSettings, digests: DigestMemo
+) -> None:
+    folder = RAW / dataset
+    packed = ((clip.name, _packets(folder / clip.video, clip, caps, digests)) for clip in clips)
     rejected = write_shard(shard, packed)
     for name, reason in rejected.items():
         log.warning("left out %s: %s", name, reason)
     log.info("cached %d of %d videos", len(clips) - len(rejected), len(clips))
 
 
-def _packets(path: Path, clip: Clip, caps: FrameSettings) -> Iterator[Packet]:
+def _packets(path: Path, clip: Clip, caps: FrameSettings, digests: DigestMemo) -> Iterator[Packet]:
     if clip.sha256 == UNOPENABLE:
         raise UnreadableVideo(
             path, "it cannot be opened; check its rights, or where its link leads"
@@ -32,12 +35,12 @@ def _packets(path: Path, clip: Clip, caps: FrameSettings) -> Iterator[Packet]:
     try:
         yield from compress(frames_to_cache(path, caps, start=clip.start, end=clip.end))
     except UnreadableVideo:
-        _check_unchanged(path, clip)
+        _check_unchanged(path, clip, digests)
         raise
-    _check_unchanged(path, clip)
+    _check_unchanged(path, clip, digests)
 
 
-def _check_unchanged(path: Path, clip: Clip) -> None:
+def _check_unchanged(path: Path, clip: Clip, digests: DigestMemo) -> None:
     """Else the shard would hold frames, or a rejection, under the digest of another file."""
-    if not path.is_file() or file_digest(path) != clip.sha256:
+    if not path.is_file() or digests.of(str(path))[1] != clip.sha256:
         raise InputError(f"{path} changed or vanished during the run. Run the command again.")

@@ -1,8 +1,10 @@
 """Builds the index from the manifest and from what decoding rejected."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.known import RAW
@@ -13,10 +15,12 @@ from actionmill.errors import InputError
 from actionmill.settings import IndexSettings
 from actionmill.shards.layout import ShardSet, shard_of
 from actionmill.shards.reader import shard_holding
+from actionmill.video.sampling import duration
 
 log = logging.getLogger(__name__)
 
 _NAMED_IN_ERROR = 10
+_TIMED_CLIPS = 200
 
 
 def run(
@@ -53,7 +57,10 @@ def run(
         raise InputError(
             f"{RAW / dataset} has readable videos of fewer than two classes. Add more."
         )
-    index.write(path)
+    readable = [name for name in names if name not in rejected]
+    some = readable[:: 1 + len(readable) // _TIMED_CLIPS]
+    seconds = median(duration(shard_holding(name, frames).video(name).times) for name in some)
+    replace(index, clip_seconds=round(seconds, 2)).write(path)
     for note in index.notes:
         log.warning(note)
     log.info(

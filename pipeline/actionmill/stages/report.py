@@ -5,6 +5,7 @@ from pathlib import Path
 
 from actionmill.datasets.index import Index
 from actionmill.files import read_csv, write_csv, write_json
+from actionmill.finished import write_experiment
 from actionmill.params import Paper
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
@@ -58,5 +59,6 @@ def run(
     ]
     write_csv(files.curves, list(curves[0]), (row.values() for row in curves))
     write_json(files.metrics, {name: report[name] for name in HEADLINE if report[name] is not None})
+    write_experiment(model, folders)
     write_json(files.summary, report)
     log.info(describe(report))

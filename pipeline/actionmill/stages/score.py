@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from actionmill import ranks
 from actionmill.datasets.clips import TEST, VAL
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
@@ -17,12 +18,11 @@ from actionmill.models.saved import load_model
 from actionmill.runs import RunFolder
 from actionmill.settings import Model, Runtime
 from actionmill.shards.layout import ShardSet
-from actionmill.stages.common import check_code, clips_on, explaining_memory
+from actionmill.stages.common import check_code, clips_on
 
 log = logging.getLogger(__name__)
 
 
-@explaining_memory()
 def run(
     *,
     index_path: Path,
@@ -54,4 +54,5 @@ def run(
         alone = {name: metrics.top_k(scored.of(name), scored.labels, 1) for name in scored.pathways}
         figures = ", ".join(f"{name} {top1:.1f}%" for name, top1 in alone.items())
         log.info("top-1 of %d %s clips: %s", len(clips), side, figures)
-    write_scores(folder.scores, scores)
+    if not ranks.rank():
+        write_scores(folder.scores, scores)

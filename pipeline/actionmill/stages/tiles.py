@@ -4,12 +4,11 @@ import logging
 from pathlib import Path
 
 from actionmill.stages.derived import derive_shard
-from actionmill.video.packets import compress
-from actionmill.video.tiles import tiles
+from actionmill.video.derived import tile_packets
 
 log = logging.getLogger(__name__)
 
 
 def run(*, shard: Path, frames: Path, names: list[str], cache: int) -> None:
-    videos = derive_shard(shard, frames, names, lambda video: compress(tiles(video, cache)))
+    videos = derive_shard(shard, frames, names, lambda video: tile_packets(video, cache))
     log.info("cached %d tiles each of %d videos", cache, videos)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from actionmill import ranks
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
 from actionmill.evaluation import metrics
@@ -18,21 +19,24 @@ from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, build_network, save_model
+from actionmill.planning.housekeeping import prune_checkpoints
 from actionmill.planning.task import Job
 from actionmill.runs import RunFolder
 from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.shards.layout import ShardSet
-from actionmill.stages.common import check_code, clips_on, explaining_memory
+from actionmill.stages import slurm
+from actionmill.stages.common import check_code, clips_on
 from actionmill.stages.reuse import keep_aside
 from actionmill.training.checkpoints import Figures, Progress
+from actionmill.training.fine_tuning import start_from
 from actionmill.training.loop import train
+from actionmill.training.pausing import pausing
 from actionmill.training.probe import fit_frozen
 from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)
 
 
-@explaining_memory()
 def run(
     *,
     dataset: str,
@@ -43,13 +47,14 @@ def run(
     caps: FrameSettings,
     shards: Mapping[str, ShardSet],
     folder: RunFolder,
+    parent: RunFolder | None,
     runtime: Runtime,
     job: Job,
     cores: int,
 ) -> None:
     check_code(model, code)
     index = Index.read(index_path)
-    clips_on(index, split, TEST)  # better to learn now than after training that there is none
+    tested = clips_on(index, split, TEST)  # better to learn now than later that there is none
     # Clips are held out only where they choose something.
     held_out = clips_on(index, split, VAL) if model.holds_out else []
     clips = clips_on(index, split, TRAIN, *([] if held_out else [VAL]))
@@ -58,7 +63,11 @@ def run(
 
     torch.manual_seed(model.train.seed)
     network = build_network(model, len(index.classes))
-    network.initialise()
+    if parent:
+        inherited = start_from(parent, network, index.classes, tested)
+    else:
+        inherited = []
+        network.initialise()
     fit_frozen(network, source, clips, index.classes, hardware)
     trained = source.for_pathways(network.pathways_where(frozen=False))
     samples = TrainingSamples(trained, clips, index.classes, model.train)
@@ -69,7 +78,14 @@ def run(
     if model.train.keep == "best":
         validate = partial(_validate, source, held_out, index.classes, hardware)
     checkpoint = job.scratch / f"{job.key}.pt"
-    progress = train(step, samples, hardware, checkpoint=checkpoint, validate=validate)
+    if not ranks.rank():
+        prune_checkpoints(checkpoint)
+    with pausing(slurm.time_to_pause()) as must_pause:
+        progress = train(
+            step, samples, hardware, checkpoint=checkpoint, validate=validate, must_pause=must_pause
+        )
+    if ranks.rank():
+        return
 
     card = ModelCard(
         settings=model.for_training(),
@@ -82,6 +98,8 @@ def run(
         stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
+        inherited=inherited,
+        clip_seconds=index.clip_seconds,
     )
     keep_aside(folder)
     write_csv(folder.history, list(progress.history[0]), (row.values() for row in progress.history))

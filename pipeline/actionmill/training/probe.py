@@ -27,7 +27,7 @@ def fit_frozen(
     from sklearn.linear_model import LogisticRegression  # slow to import; most models need none
 
     log.info("fitting a classifier on the frozen %s features", " and ".join(frozen))
-    videos = list(Scorer(frozen, source, ONE_VIEW, hardware).outputs(clips))
+    videos = Scorer(frozen, source, ONE_VIEW, hardware).each(clips, dict)
     for name, pathway in frozen.items():
         features = np.stack([video[name].features[0, 0] for video in videos]).astype(np.float64)
         mean, spread = features.mean(0), features.std(0) + 1e-6

@@ -1,15 +1,17 @@
 """Decodes a video file as a player shows it: upright, with square pixels, in real time."""
 
-import heapq
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import chain, dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
+import psutil
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
@@ -18,8 +20,13 @@ from numpy.typing import NDArray
 from actionmill.errors import InputError
 from actionmill.settings import FrameSettings
 from actionmill.video.convert import Converter
+from actionmill.video.timing import TimedFrame, at_most, timed
 
-_REORDER_DEPTH = 2
+MAX_SIDE, MAX_HOURS = 8192, 24
+
+_SEEK_FROM_SECONDS = 5
+_WITH_INDEX = ("mov", "matroska", "avi")  # in other formats a seek may land late
+_SEEK_MARGIN_SECONDS = 5
 
 
 class UnreadableVideo(InputError):
@@ -28,13 +35,23 @@ class UnreadableVideo(InputError):
         self.reason = reason
 
 
-class TimedFrame(NamedTuple):
-    seconds: float  # from the first frame; strictly increasing
-    picture: av.VideoFrame
+class Facts(NamedTuple):
+    """What a file's header says, which may overstate its length."""
+
+    seconds: float
+    fps: float
+    width: int
+    height: int
 
 
 def read_video(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
     """Every frame of a video as uint8 RGB (T, H, W, 3), upright and with square pixels."""
+    seconds, fps, width, height = facts_of(Path(path))
+    if (needed := seconds * fps * width * height * 3) > psutil.virtual_memory().total:
+        raise InputError(
+            f"The frames of {path} take {needed / 1e9:.0f} GB, more than this machine's memory. "
+            "Cut the video, or scale it down."
+        )
     frames = _decode(Path(path), caps=None, threads=0)
     first = next(frames).picture.to_ndarray()
     # One growing buffer: stacking a list of frames would need the memory twice.
@@ -45,21 +62,50 @@ def read_video(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
 
 
 def frames_to_cache(
-    path: Path, caps: FrameSettings, *, start: float | None = None, end: float | None = None
+    path: Path,
+    caps: FrameSettings,
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    threads: int = 1,
 ) -> Iterator[TimedFrame]:
     """The frames from `start` to `end` seconds as BT.601 YUV 4:2:0, within the caps."""
     origin = None
-    for seconds, picture in _decode(path, caps, threads=1):
-        if end is not None and seconds >= end:
-            break
-        if seconds >= (start or 0):
-            origin = seconds if origin is None else origin
-            yield TimedFrame(seconds - origin, picture)
+    for seconds, picture in _decode(path, caps, threads, start or 0, end or np.inf):
+        origin = seconds if origin is None else origin
+        yield TimedFrame(seconds - origin, picture)
     if origin is None:
-        raise UnreadableVideo(path, f"it has no frame from {start} to {end} s")
+        raise UnreadableVideo(path, f"it has no frame from {start or 0:g} s to {end or 'its end'}")
 
 
-def _decode(path: Path, caps: FrameSettings | None, threads: int) -> Iterator[TimedFrame]:
+def facts_of(path: Path) -> Facts:
+    with _opened(path, threads=1) as (container, stream):
+        return _facts(container, stream)
+
+
+def verify(path: Path) -> Facts:
+    """Decodes a video's first frame and its last seconds, where nearly all damage shows."""
+    with _opened(path, threads=1) as (container, stream):
+        facts = _facts(container, stream)
+        deque(_frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
+        return facts
+
+
+def _decode(
+    path: Path, caps: FrameSettings | None, threads: int, start: float = 0, end: float = np.inf
+) -> Iterator[TimedFrame]:
+    with _opened(path, threads) as (container, stream):
+        convert = Converter(stream.sample_aspect_ratio or Fraction(1), caps)
+        frames = _frames_from(path, container, stream, start)
+        # The slack keeps a frame whose time, summed in floating point, falls just short.
+        frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
+        frames = takewhile(lambda frame: frame.seconds + 1e-6 < end, frames)
+        for seconds, picture in at_most(caps.max_fps, frames) if caps else frames:
+            yield TimedFrame(seconds, convert(picture))
+
+
+@contextmanager
+def _opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         if path.stat().st_size == 0:
             raise UnreadableVideo(path, "the file is empty")
@@ -72,11 +118,13 @@ def _decode(path: Path, caps: FrameSettings | None, threads: int) -> Iterator[Ti
                 or stream.codec_context is None
             ):
                 raise UnreadableVideo(path, "it has no video stream that FFmpeg can decode")
+            facts = _facts(container, stream)
+            if max(facts.width, facts.height) > MAX_SIDE:
+                raise UnreadableVideo(path, f"a side is over the limit of {MAX_SIDE} pixels")
+            if facts.seconds > 3600 * MAX_HOURS:
+                raise UnreadableVideo(path, f"it is longer than the limit of {MAX_HOURS} hours")
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
-            frames = _checked_frames(path, container, stream)
-            convert = Converter(stream.sample_aspect_ratio or Fraction(1), caps)
-            for seconds, picture in _at_most(caps.max_fps, frames) if caps else frames:
-                yield TimedFrame(seconds, convert(picture))
+            yield container, stream
     except (av.FFmpegError, OSError) as error:
         reason = (error.strerror or "unknown error").replace(
             "Invalid data found when processing input", "it is damaged or is not a video"
@@ -84,8 +132,41 @@ def _decode(path: Path, caps: FrameSettings | None, threads: int) -> Iterator[Ti
         raise UnreadableVideo(path, reason) from None
 
 
+def _facts(container: InputContainer, stream: VideoStream) -> Facts:
+    seconds = (stream.duration or 0) * float(stream.time_base or 0)
+    return Facts(
+        seconds or (container.duration or 0) / av.time_base,
+        float(stream.guessed_rate or stream.average_rate or 25),
+        stream.codec_context.width,
+        stream.codec_context.height,
+    )
+
+
+def _frames_from(
+    path: Path, container: InputContainer, stream: VideoStream, start: float
+) -> Iterator[TimedFrame]:
+    """Frames from `start` seconds at the latest: from the key frame before, if a seek finds it."""
+    frames = _checked_frames(path, container, stream)
+    if start < _SEEK_FROM_SECONDS or not stream.time_base:
+        yield from frames
+        return
+    origin = next(frames).picture.pts
+    margin = 0 if container.format.name.startswith(_WITH_INDEX) else _SEEK_MARGIN_SECONDS
+    first = None
+    if origin is not None:
+        with suppress(av.FFmpegError, UnreadableVideo):
+            container.seek(origin + int((start - margin) / stream.time_base), stream=stream)
+            frames = _checked_frames(path, container, stream, origin)
+            first = next(frames)
+    if first and first.picture.pts is not None and first.seconds <= start:
+        yield from chain([first], frames)
+    else:
+        with _opened(path, stream.codec_context.thread_count) as anew:
+            yield from _checked_frames(path, *anew)
+
+
 def _checked_frames(
-    path: Path, container: InputContainer, stream: VideoStream
+    path: Path, container: InputContainer, stream: VideoStream, origin: int | None = None
 ) -> Iterator[TimedFrame]:
     """All frames that decode, then an error if they fall well short of what the file declares."""
     damaged = False
@@ -99,9 +180,9 @@ def _checked_frames(
             except av.FFmpegError:  # as a player does, go on after a bad packet
                 damaged = True
 
-    step = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+    step = 1 / _facts(container, stream).fps
     last = None
-    for last in _timed(pictures(), float(stream.time_base or 0), step):
+    for last in timed(pictures(), float(stream.time_base or 0), step, origin):
         yield last
     if last is None:
         raise UnreadableVideo(path, "no frame of it decodes")
@@ -127,43 +208,3 @@ def _declared_seconds(container: InputContainer, stream: VideoStream, damaged: b
     # A tag that outlived a trim is longer than the file itself.
     whole_file = (container.duration or 0) / av.time_base
     return min(3600 * hours + 60 * minutes + seconds, whole_file) - (stream.start_time or 0) * tick
-
-
-def _timed(pictures: Iterable[av.VideoFrame], tick: float, step: float) -> Iterator[TimedFrame]:
-    """Gives each picture a time. One whose timestamp is missing or goes back follows by `step`."""
-    seconds, previous = -step, None
-    for stamp, picture in _with_sorted_stamps(pictures):
-        known = stamp is not None and previous is not None and stamp > previous
-        seconds += (stamp - previous) * tick if known else step  # type: ignore[operator]
-        previous = stamp
-        yield TimedFrame(seconds, picture)
-
-
-def _with_sorted_stamps(
-    pictures: Iterable[av.VideoFrame],
-) -> Iterator[tuple[int | None, av.VideoFrame]]:
-    """AVI files with B-frames decode in the right order, but with neighbouring stamps swapped."""
-    stamps: list[int] = []
-    waiting: deque[av.VideoFrame] = deque()
-
-    def oldest() -> tuple[int | None, av.VideoFrame]:
-        picture = waiting.popleft()
-        return None if picture.pts is None else heapq.heappop(stamps), picture
-
-    for picture in pictures:
-        waiting.append(picture)
-        if picture.pts is not None:
-            heapq.heappush(stamps, picture.pts)
-        if len(waiting) > _REORDER_DEPTH:
-            yield oldest()
-    while waiting:
-        yield oldest()
-
-
-def _at_most(fps: int, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-    # The slack keeps every frame of a video at the cap whose timestamps jitter.
-    step, slack, due = 1 / fps, 0.25 / fps, 0.0
-    for frame in frames:
-        if frame.seconds >= due - slack:
-            due = max(due, frame.seconds - slack) + step
-            yield frame

@@ -4,7 +4,7 @@ A field is one YUV 4:2:2 picture: x fills the luma plane, and the left and right
 the two chroma planes. Code 128 is exactly no motion.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import av
@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from actionmill.settings import FlowCache
 from actionmill.video import sampling
 from actionmill.video.convert import even, plane_arrays
-from actionmill.video.decode import TimedFrame
 from actionmill.video.flow import Flow, Pixels, flow_fields
 from actionmill.video.packets import FLOW_CODEC, PackedVideo
+from actionmill.video.timing import TimedFrame
 
 BOUND = 20  # pixels; as in TSN, larger motion is clipped
 ZERO = 128
@@ -79,10 +79,17 @@ def grey_pairs(video: PackedVideo, cache: FlowCache) -> Iterator[tuple[Pair, Pix
         yield pair, held[pair.first], held[pair.second]
 
 
-def flow_pictures(video: PackedVideo, cache: FlowCache) -> Iterator[TimedFrame]:
-    for pair, *frames in grey_pairs(video, cache):
+def flow_pictures(
+    video: PackedVideo, cache: FlowCache, map_pairs: Callable[..., Iterator[TimedFrame]] = map
+) -> Iterator[TimedFrame]:
+    """`map_pairs` may be a thread pool's `map`."""
+
+    def picture_of(greys: tuple[Pair, Pixels, Pixels]) -> TimedFrame:
+        pair, *frames = greys
         (field,) = flow_fields(frames, cache.method)
-        yield TimedFrame(pair.seconds, to_picture(field, pair.scale))
+        return TimedFrame(pair.seconds, to_picture(field, pair.scale))
+
+    return map_pairs(picture_of, grey_pairs(video, cache))
 
 
 def to_picture(field: Flow, scale: float = 1) -> av.VideoFrame:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from fractions import Fraction
 from itertools import chain, groupby
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import av
 import numpy as np
@@ -16,8 +16,8 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from actionmill.video.convert import plane_arrays
-from actionmill.video.decode import TimedFrame
 from actionmill.video.sampling import Indices, Times
+from actionmill.video.timing import TimedFrame
 
 _CODEC = "mpeg2video"
 _KEY_INTERVAL = 12
@@ -111,6 +111,20 @@ class PackedVideo:
         # A repeat reads as the frame that it repeats: the codec's noise must not pass for motion.
         originals = np.maximum.accumulate(np.where(repeats[order], 0, np.arange(len(order))))
         self._packet_of_frame = order[originals]
+
+    @classmethod
+    def in_memory(cls, packets: Iterable[Packet]) -> Self:
+        seconds, kinds, repeats, data, widths, heights = zip(*packets, strict=True)
+        joined = b"".join(data)
+        return cls(
+            widths[0],
+            heights[0],
+            seconds=np.array(seconds, np.float64),
+            sizes=np.array(list(map(len, data)), np.uint32),
+            kinds=np.array(kinds, np.uint8),
+            repeats=np.array(repeats, np.uint8),
+            read=lambda start, stop: joined[start:stop],
+        )
 
     def __len__(self) -> int:
         return len(self.times)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from actionmill.video.decode import TimedFrame
 from actionmill.video.packets import PackedVideo
 from actionmill.video.sampling import spread
+from actionmill.video.timing import TimedFrame
 
 
 def tiles(video: PackedVideo, count: int) -> Iterator[TimedFrame]:

@@ -1,0 +1,49 @@
+"""Finds the video that a row of a table means."""
+
+import os
+from collections import defaultdict
+from pathlib import PurePosixPath, PureWindowsPath
+
+from actionmill.datasets.scan import VIDEO_SUFFIXES, Listing, folded
+from actionmill.errors import InputError
+
+Parts = tuple[str, ...]
+
+
+class Finder:
+    """Knows a video by the end of its path, in any letter case, with or without its extension."""
+
+    def __init__(self, listing: Listing, table: str) -> None:
+        self._folder, self._videos = os.path.dirname(table), set(listing.videos)  # noqa: PTH120
+        self._by_ending: dict[Parts, list[str]] = defaultdict(list)
+        for video in listing.videos:
+            *folders, name = folded(video).split("/")
+            for last in name, name.rpartition(".")[0]:
+                for depth in range(len(folders) + 1):
+                    self._by_ending[*folders[depth:], last].append(video)
+
+    def find(self, written: str, where: str) -> str | None:
+        """The video's path under the dataset's folder; None if it is not there."""
+        if (beside := self.beside(written)) in self._videos:
+            return beside
+        path = PureWindowsPath(folded(written))  # which takes both kinds of slash
+        parts = tuple(part for part in path.parts if part != "..")
+        for depth in range(len(parts)):
+            found = self._by_ending.get(parts[depth:], [])
+            if depth and not path.anchor:
+                # Else a missing a/x.mp4 would be taken for b/x.mp4.
+                found = [video for video in found if video.count("/") == len(parts[depth + 1 :])]
+            if len(found) > 1:
+                raise InputError(
+                    f"{where}: '{written}' could be {found[0]} or {found[1]}. Give its whole path."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def beside(self, written: str) -> str:
+        return str(PurePosixPath(self._folder, written))
+
+
+def looks_like_a_video(written: str) -> bool:
+    return written.lower().endswith(VIDEO_SUFFIXES)

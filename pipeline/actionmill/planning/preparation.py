@@ -1,0 +1,47 @@
+"""What the main process does once it knows the jobs, before the first one starts."""
+
+import subprocess
+import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from actionmill.datasets.known import RAW
+from actionmill.errors import InputError
+from actionmill.network_files import options_of
+from actionmill.planning.dataset import DatasetPlan
+from actionmill.planning.disk import check_room, typical_clip
+from actionmill.planning.task import SHARD_STAGES, Task
+from actionmill.settings import FrameSettings
+
+
+def check_disk(
+    datasets: Iterable[DatasetPlan], tasks: Collection[Task], caps: FrameSettings
+) -> None:
+    """Refuses a run whose new shards will not fit."""
+    absent = [task for task in tasks if task.stage in SHARD_STAGES and not task.files[0].exists()]
+    needed = 0.0
+    for data in datasets:
+        if data.has_videos and (own := [t for t in absent if t.target.parts[2] == data.name]):
+            clips = [clip for clip in data.manifest.clips if clip.is_cached]
+            typical = typical_clip(RAW / data.name, clips, caps)
+            per_clip = sum(
+                typical.bytes_in(task.stage, task.arguments.get("cache")) for task in own
+            )
+            needed += per_clip * len(clips) / data.manifest.shards
+    check_room(needed, Path("data/frames"))
+
+
+def download_weights(tasks: Iterable[Task]) -> None:
+    models = [task.arguments["model"] for task in tasks if task.stage == "train"]
+    backbones = [b for m in models if not m.init_from for b in options_of(m).pretrained_backbones()]
+    names = sorted({backbone.name for backbone in backbones if not backbone.weights})
+    command = [sys.executable, "-m", "actionmill.stages.weights", *names]
+    if names and subprocess.run(command).returncode:
+        raise InputError("No job was submitted, for the reason above.")
+
+
+def withdraw_reports(tasks: Iterable[Task]) -> None:
+    """Removes the reports to be rebuilt, which must not pass as current if a job fails."""
+    for file in (file for task in tasks for file in task.files):
+        if file.is_relative_to("reports"):
+            file.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""Times each stage of a run on a few seconds of a dataset, and scales that up."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import joblib
+from torch.utils.data import default_collate
+
+from actionmill.datasets.clips import Clip
+from actionmill.evaluation.scorer import Scorer
+from actionmill.hardware import Hardware, claim
+from actionmill.loading.datasets import HeldSource, TrainingSamples
+from actionmill.models.saved import build_network
+from actionmill.params import Params
+from actionmill.planning.disk import Typical
+from actionmill.settings import FlowInput, Model
+from actionmill.training.step import Stepper
+from actionmill.video.decode import frames_to_cache
+from actionmill.video.derived import flow_packets
+from actionmill.video.packets import PackedVideo, compress
+
+_CLIPS, _SECONDS, _BATCH = 3, 3, 2
+
+
+def time_stages(
+    folder: Path, clips: Sequence[Clip], typical: Typical, model: Model, params: Params, splits: int
+) -> tuple[Hardware, dict[str, float]]:
+    cores, per_frame = joblib.cpu_count(), []
+    for clip in clips[:: 1 + len(clips) // _CLIPS]:
+        start, began = clip.start or 0, time.perf_counter()
+        frames = list(
+            frames_to_cache(folder / clip.video, params.frames, start=start, end=start + _SECONDS)
+        )
+        video = PackedVideo.in_memory(compress(frames))
+        per_frame.append((time.perf_counter() - began) / len(video))
+    seconds = {"decoding": fmean(per_frame) * typical.frames * len(clips) / cores}
+    source = HeldSource.of(frames, model.inputs, cores)  # which also compiles the flow's kernels
+    if isinstance(flow := model.inputs.flow, FlowInput):
+        per_field = _timed(lambda: list(flow_packets(video, flow.cache))) / len(
+            source.videos["flow"]
+        )
+        seconds["flow"] = per_field * typical.fields(flow.cache) * len(clips) / cores
+
+    hardware = claim(params.runtime.model_copy(update={"workers": 0}), model.train.precision, cores)
+    network, runs = build_network(model, 2), len(model.splits or range(splits))
+    tested = params.index.test_fraction * len(clips)
+    trained = len(clips) - tested
+    scorer, frozen = (
+        Scorer(pathways, source, model.test, hardware)
+        for pathways in (network.pathways, network.pathways_where(frozen=True))
+    )
+    seconds["training"] = runs * trained * _warm(lambda: frozen.each([clip], len))
+    if learning := network.pathways_where(frozen=False):
+        small = model.train.model_copy(update={"batch_size": _BATCH})
+        samples = TrainingSamples(source.for_pathways(learning), [clip], [clip.label], small)
+        step = Stepper(network, samples, hardware)
+        per_step = _warm(
+            lambda: float(step(default_collate([samples[0, 0, 0]] * _BATCH), 0)["loss"])
+        )
+        seconds["training"] += runs * trained * model.train.epochs * per_step / _BATCH
+    scored = tested + trained * params.index.val_fraction * model.holds_out
+    seconds["testing"] = runs * scored * _warm(lambda: scorer.each([clip], len))
+    return hardware, seconds
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _warm(work: Callable[[], object]) -> float:
+    work()
+    return _timed(work)

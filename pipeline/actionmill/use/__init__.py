@@ -1,0 +1,1 @@
+"""Using a trained model, and the shards, from the command line and from Python."""

@@ -1,0 +1,119 @@
+"""A trained model, applied to video files along the very path that its test clips took."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import joblib
+import numpy as np
+from numpy.typing import NDArray
+
+from actionmill.datasets.clips import VAL, Clip
+from actionmill.evaluation.fusion import fit_fusion
+from actionmill.evaluation.scorer import Scorer, probabilities_of
+from actionmill.evaluation.scores import Probabilities, Scores, read_scores
+from actionmill.finished import find_run, settings_after_training
+from actionmill.hardware import claim
+from actionmill.loading.datasets import HeldSource, Source
+from actionmill.loading.feed import Views
+from actionmill.loading.inputs import feeds_for
+from actionmill.models.saved import load_model
+from actionmill.runs import RunFolder
+from actionmill.settings import FrameSettings, Model, Runtime
+from actionmill.use.timeline import Stretch, stretches
+from actionmill.video.decode import frames_to_cache
+from actionmill.video.timing import TimedFrame
+
+PathLike = str | os.PathLike[str]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+_WINDOW_SECONDS = (1, 10)  # the bounds of the default
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: dict[str, float]  # of every class, the most probable first
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.probabilities))
+
+    @property
+    def probability(self) -> float:
+        return self.probabilities[self.label]
+
+    def top(self, count: int) -> list[tuple[str, float]]:
+        return list(self.probabilities.items())[:count]
+
+
+def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -> "TrainedModel":
+    """The model in `models/<dataset>_<model>`: that of `split`, by default the first."""
+    return TrainedModel(find_run(Path(path), split), device)
+
+
+class TrainedModel:
+    def __init__(self, run: RunFolder, device: Device) -> None:
+        after_training = settings_after_training(run)
+        self.folder, (self.network, self.card) = run.path, load_model(run)
+        self.classes, self.split = self.card.classes, self.card.split
+        self.settings = Model.model_validate(self.card.settings | after_training)
+        self.caps = FrameSettings.model_validate(self.card.frames)
+        validation = read_scores(run.scores, VAL) if run.scores.exists() else None
+        self.calibrated = validation is not None
+        self.fusion = fit_fusion(self.settings.fusion, validation)
+        runtime, precision = Runtime(device=device, workers=0), self.settings.train.precision
+        self._hardware = claim(runtime, precision, joblib.cpu_count())
+        self._feeds = feeds_for(self.settings.inputs)
+        source = Source(self._feeds, {})
+        self._scorer = Scorer(self.network.pathways, source, self.settings.test, self._hardware)
+
+    def predict(
+        self, video: PathLike, *, start: float | None = None, end: float | None = None
+    ) -> Prediction:
+        """The action in a video, or in its stretch from `start` to `end` seconds."""
+        row = self._probabilities(self._frames(video, start, end))
+        return Prediction({self.classes[n]: float(row[n]) for n in np.argsort(-row, kind="stable")})
+
+    def timeline(
+        self, video: PathLike, *, window: float | None = None, threshold: float = 0.5
+    ) -> Iterator[Stretch]:
+        """Labelled stretches of a long video, judged `window` seconds at a time."""
+        window = window or float(np.clip(self.card.clip_seconds, *_WINDOW_SECONDS))
+        frames = self._frames(video)
+        return stretches(frames, self._probabilities, self.classes, window, threshold)
+
+    def embed(self, video: PathLike) -> NDArray[np.float32]:
+        """The pathways' features, each averaged over the test views, one after another."""
+        outputs = self._scorer.of_views(self._views(self._frames(video))).values()
+        return np.concatenate([output.features.mean((0, 1)).numpy() for output in outputs])
+
+    def inputs(self, video: PathLike) -> dict[str, NDArray[np.float32]]:
+        """What the network, or its ONNX form, is fed: for each input, a row per test view."""
+        return self.inputs_of_frames(self._frames(video))
+
+    def inputs_of_frames(self, frames: Iterable[TimedFrame]) -> dict[str, NDArray[np.float32]]:
+        views, crops, inputs = self._views(frames), self.settings.test.crops, {}
+        for pathway in self.network.pathways.values():
+            clips = max(len(views[name].windows) for name in pathway.reads)
+            for name in pathway.reads:
+                windows = views[name].windows.expand(clips, -1)
+                batch = self._feeds[name].view_batch(views[name].frames, windows, crops)
+                if len(batch) > len(inputs.get(name, ())):
+                    inputs[name] = batch.contiguous().numpy()
+        return inputs
+
+    def _frames(
+        self, video: PathLike, start: float | None = None, end: float | None = None
+    ) -> Iterator[TimedFrame]:
+        return frames_to_cache(Path(video), self.caps, start=start, end=end, threads=0)
+
+    def _views(self, frames: Iterable[TimedFrame]) -> dict[str, Views]:
+        source = HeldSource.of(frames, self.settings.inputs, self._hardware.threads)
+        return source.views(Clip("", "", "", ()), self.settings.test)
+
+    def _probabilities(self, frames: Iterable[TimedFrame]) -> Probabilities:
+        views = probabilities_of(self._scorer.of_views(self._views(frames)))
+        pathways = {name: each[None] for name, each in views.items()}
+        return self.fusion.fuse(Scores([""], np.zeros(1, np.int64), pathways))[0]

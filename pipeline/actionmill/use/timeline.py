@@ -1,0 +1,78 @@
+"""Labels a long video stretch by stretch, holding one window of frames at a time."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from actionmill.evaluation.scores import Probabilities
+from actionmill.video.timing import TimedFrame
+
+UNKNOWN = "unknown"
+
+Judge = Callable[[Iterable[TimedFrame]], Probabilities]
+
+
+class Stretch(NamedTuple):
+    start: float  # seconds
+    end: float
+    label: str
+    probability: float  # of the most probable class, also where the label is `unknown`
+
+
+def stretches(
+    frames: Iterable[TimedFrame],
+    judge: Judge,
+    classes: Sequence[str],
+    window: float,
+    threshold: float,
+) -> Iterator[Stretch]:
+    slots = (
+        Stretch(start, end, classes[row.argmax()] if row.max() >= threshold else UNKNOWN, row.max())
+        for start, end, row in _slots(frames, judge, window)
+    )
+    for label, alike in groupby(slots, lambda slot: slot.label):
+        first = last = next(alike)
+        weighted = first.probability * (first.end - first.start)
+        for last in alike:  # noqa: B031
+            weighted += last.probability * (last.end - last.start)
+        mean = float(weighted / (last.end - first.start))
+        yield Stretch(round(first.start, 3), round(last.end, 3), label, mean)
+
+
+def _slots(
+    frames: Iterable[TimedFrame], judge: Judge, window: float
+) -> Iterator[tuple[float, float, Probabilities]]:
+    """Each half window, with the mean verdict of the one or two windows that cover it."""
+    half, start = window / 2, 0.0
+    held: deque[TimedFrame] = deque()
+    covering: list[Probabilities] = []
+    step = 1 / 30
+
+    def verdict() -> Probabilities:
+        return judge(frame._replace(seconds=frame.seconds - held[0].seconds) for frame in held)
+
+    for frame in frames:
+        while frame.seconds >= start + window:
+            _forget_before(start, held)
+            covering = [*covering[-1:], verdict()]
+            yield start, start + half, np.mean(covering, axis=0)
+            start += half
+        step = frame.seconds - held[-1].seconds if held else step
+        held.append(frame)
+    # The last window ends with the video, and so is whole.
+    end = held[-1].seconds + step
+    _forget_before(end - window, held)
+    last = verdict()
+    if covering:
+        yield start, start + half, np.mean([covering[-1], last], axis=0)
+        start += half
+    yield start, end, last
+
+
+def _forget_before(seconds: float, held: deque[TimedFrame]) -> None:
+    """Keeps the frame that is on screen at that time."""
+    while len(held) > 1 and held[1].seconds <= seconds + 1e-6:
+        held.popleft()

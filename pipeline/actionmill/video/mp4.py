@@ -1,0 +1,53 @@
+"""Writes videos for people to watch, through the ffmpeg program."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import ffmpeg
+from tqdm import tqdm
+
+from actionmill.errors import InputError
+from actionmill.files import check_new_output, replacing
+from actionmill.video.flow import Pixels
+
+
+def check_writable(output: Path) -> None:
+    check_new_output(output, ".mp4")
+    if shutil.which("ffmpeg") is None:
+        raise InputError("This needs the ffmpeg program. Install it, as `apt install ffmpeg` does.")
+
+
+def at_constant_rate(pictures: Iterable[tuple[float, Pixels]], fps: float) -> Iterator[Pixels]:
+    """Repeats or drops pictures, each given with the time until which it is on screen."""
+    shown = 0
+    for until, picture in pictures:
+        while shown < max(1, round(until * fps)):
+            shown += 1
+            yield picture
+
+
+def write_mp4(
+    output: Path, pictures: Iterator[Pixels], fps: float, sound_of: Path | None = None
+) -> None:
+    """Writes RGB pictures of even size, in constant memory."""
+    check_writable(output)
+    first = next(pictures)
+    size = "{1}x{0}".format(*first.shape)
+    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="rgb24", s=size, r=fps)]
+    if sound_of:
+        streams.append(ffmpeg.input(f"file:{sound_of}", protocol_whitelist="file")["a?"])
+    options = {"pix_fmt": "yuv420p", "colorspace": "smpte170m", "preset": "veryfast"}
+    with replacing(output) as partial:
+        sink = ffmpeg.output(*streams, f"file:{partial}", f="mp4", **options)
+        process = sink.global_args("-loglevel", "error").run_async(pipe_stdin=True)
+        try:
+            with suppress(BrokenPipeError), process.stdin:
+                for picture in tqdm(chain([first], pictures), unit=" frames", disable=None):
+                    process.stdin.write(picture.tobytes())
+        finally:
+            failed = process.wait()
+        if failed:
+            raise InputError(f"ffmpeg could not write {output}, for the reason above.")

@@ -1,0 +1,62 @@
+"""When each decoded frame is shown, whatever is wrong with its file's timestamps."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import av
+
+_REORDER_DEPTH = 2
+
+
+class TimedFrame(NamedTuple):
+    seconds: float  # from the first frame; strictly increasing
+    picture: av.VideoFrame
+
+
+def timed(
+    pictures: Iterable[av.VideoFrame], tick: float, step: float, origin: int | None = None
+) -> Iterator[TimedFrame]:
+    """Gives each picture a time. One whose timestamp is missing or goes back follows by `step`.
+
+    Time counts from the first picture or, after a seek, from the timestamp `origin`.
+    """
+    seconds, previous = -step, None
+    for stamp, picture in _with_sorted_stamps(pictures):
+        if origin is not None and stamp is not None:
+            seconds, origin = (stamp - origin) * tick - step, None
+        known = stamp is not None and previous is not None and stamp > previous
+        seconds += (stamp - previous) * tick if known else step  # type: ignore[operator]
+        previous = stamp
+        yield TimedFrame(seconds, picture)
+
+
+def _with_sorted_stamps(
+    pictures: Iterable[av.VideoFrame],
+) -> Iterator[tuple[int | None, av.VideoFrame]]:
+    """AVI files with B-frames decode in the right order, but with neighbouring stamps swapped."""
+    stamps: list[int] = []
+    waiting: deque[av.VideoFrame] = deque()
+
+    def oldest() -> tuple[int | None, av.VideoFrame]:
+        picture = waiting.popleft()
+        return None if picture.pts is None else heapq.heappop(stamps), picture
+
+    for picture in pictures:
+        waiting.append(picture)
+        if picture.pts is not None:
+            heapq.heappush(stamps, picture.pts)
+        if len(waiting) > _REORDER_DEPTH:
+            yield oldest()
+    while waiting:
+        yield oldest()
+
+
+def at_most(fps: int, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+    # The slack keeps every frame of a video at the cap whose timestamps jitter.
+    step, slack, due = 1 / fps, 0.25 / fps, 0.0
+    for frame in frames:
+        if frame.seconds >= due - slack:
+            due = max(due, frame.seconds - slack) + step
+            yield frame
