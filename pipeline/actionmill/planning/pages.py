@@ -100,16 +100,19 @@ def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Tas
     )
 
 
-def withdraw(task: Task) -> None:
-    """If a task is to rebuild a report or a page, removes it and the pages that show it."""
-    if task.stage not in ("report", "study", "page", "study_page", "overview"):
-        return
-    files = {*task.files, _page_of(task.target)}
-    if task.stage == "study":
-        files.update(study_page(task).files)
-    for file in filter(Path.exists, files):
-        file.unlink()
-        OVERVIEW.unlink(missing_ok=True)
+def withdraw(tasks: Iterable[Task]) -> None:
+    """Removes the reports to be rebuilt and the pages that show them.
+
+    None may pass as current if a job fails.
+    """
+    for task in tasks:
+        files = {*task.files, _page_of(task.target)}
+        if task.stage == "study":
+            files.update(study_page(task).files)
+        for file in files:
+            if file.is_relative_to(OVERVIEW.parent) and file.exists():
+                file.unlink()
+                OVERVIEW.unlink(missing_ok=True)
 
 
 def _page_of(summary: Path) -> Path:
@@ -117,7 +120,7 @@ def _page_of(summary: Path) -> Path:
 
 
 def _is_listed(path: Path) -> bool:
-    is_report = path.suffix in (".json", ".html")
+    is_report = path.suffix in (".json", ".html") and path.is_relative_to(OVERVIEW.parent)
     return is_report and any(map(path.with_suffix(".json").match, _SUMMARIES))
 
 
