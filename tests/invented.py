@@ -65,7 +65,6 @@ def page_of(files):
         folders=folders,
         model=MODEL,
         code="",
-        shards={},
         frames=None,
         cores=1,
     )

@@ -13,6 +13,7 @@ def test_new_project_runs_the_demo(tmp_path):
     listed = Catalog(project.root / "params.yaml").params.listed
     assert listed == ("demo_hdca-tiny", "demo_twostream-tiny")
     assert project.work_of("dvc", "repro", "demo")["fetch"] == 1
+    assert len(list(project.root.glob("logs/tensorboard/*/split1/events.*"))) == 2
     assert min(project.report(name)["top1"] for name in listed) >= 90
     weights = project.report("demo_twostream-tiny")["splits"][0]["stream_weights"]
     assert weights["flow"] > weights["rgb"]  # no single frame gives the class away

@@ -14,6 +14,7 @@ default-resources:
 
 set-threads:              # with GPUs, cpus_per_gpu counts instead
   index: 4
+  page: 4
   train: 8
   score: 8
 
@@ -30,3 +31,5 @@ set-resources:
     cpus_per_gpu: 8
     mem_mb: 16000 * attempt
     runtime: 240 * attempt
+  page:                   # Grad-CAM, on a CPU
+    mem_mb: 16000 * attempt

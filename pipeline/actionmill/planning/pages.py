@@ -26,15 +26,18 @@ def wildcards_of(target: Path | str) -> dict[str, str]:
 
 
 def experiment_page(plan: ExperimentPlan) -> Task:
-    """With clips, unless the shards are gone and there are no videos to make them from."""
+    """With clips, unless the frames are gone and there are no videos to make them from.
+
+    It makes its few clips' tiles and flow itself, so that it never waits for a dataset's.
+    """
     files, runs = ReportFiles(plan.report.target), plan.runs
     page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
-    shared = next(iter(runs.values())).arguments
     arguments = {
         "files": files,
         "page": page,
         "folders": {split: run.arguments["folder"] for split, run in runs.items()},
-        **{name: shared[name] for name in ("model", "code", "shards")},
+        "model": plan.model,
+        "code": next(iter(runs.values())).arguments["code"],
     }
 
     def task(caches: tuple[Task, ...]) -> Task:
@@ -49,7 +52,7 @@ def experiment_page(plan: ExperimentPlan) -> Task:
             caches=caches,
         )
 
-    with_clips = task(tuple(dict.fromkeys([*frame_tasks, *plan.shard_tasks])))
+    with_clips = task(frame_tasks)
     if plan.data.has_videos or with_clips.is_current or all(t.job.is_done() for t in frame_tasks):
         return with_clips
     return task(())

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from actionmill.datasets.clips import Clip
 from actionmill.evaluation.gradcam import grad_cam
 from actionmill.evaluation.scorer import ONE_VIEW
 from actionmill.loading import pixels
-from actionmill.loading.datasets import Source, VideoViews
+from actionmill.loading.inputs import feeds_for
 from actionmill.models.network import Network, Pathway
 from actionmill.report.media import Panel, fitted, panel
 from actionmill.report.predictions import Answer
-from actionmill.settings import ClipInput, FlowInput, Input
+from actionmill.settings import ClipInput, FlowInput, Input, Inputs
+from actionmill.video.derived import derived_from
 from actionmill.video.flow import Pixels
 from actionmill.video.flow_video import colour_coded
+from actionmill.video.packets import PackedVideo
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +30,16 @@ _DIFFERENCE_GAIN = 1 / 6  # three deviations to black or white
 _OPACITY = 0.55
 
 
-def seen_panels(network: Network, source: Source, answer: Answer) -> Iterator[Panel]:
+def seen_panels(
+    network: Network, declared: Inputs, video: PackedVideo, answer: Answer
+) -> Iterator[Panel]:
     """Each input's central view, followed by the map of each pathway that reads it."""
-    views = VideoViews(source, [Clip(answer.clip, "", answer.source, ())], ONE_VIEW)[0]
-    inputs = {name: feed.view_batch(*views[name], 1) for name, feed in source.feeds.items()}
-    for name, feed in source.feeds.items():
+    feeds, videos = feeds_for(declared), derived_from(video, declared, torch.get_num_threads())
+    inputs = {
+        name: feed.view_batch(*feed.views(videos[name], ONE_VIEW), 1)
+        for name, feed in feeds.items()
+    }
+    for name, feed in feeds.items():
         pictures, note = _pictures(inputs[name][0], feed.settings)
         fps = max(_SLOWEST_FPS, len(pictures) / _LONGEST_LOOP_SECONDS)
         yield panel(f"Input: {name.replace('_', ' ')}", note, pictures, fps)

@@ -1,7 +1,7 @@
 """Writes an experiment's page. It trains and scores nothing."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from actionmill.files import read_csv, read_json
@@ -23,7 +23,6 @@ def run(
     folders: Mapping[int, RunFolder],
     model: Model,
     code: str,
-    shards: Mapping[str, ShardSet],
     frames: ShardSet | None,
     cores: int,
 ) -> None:
@@ -32,9 +31,7 @@ def run(
     predictions = Predictions.read(files.predictions, report["classes"])
     examples: dict[Answer, list[Panel]] = {answer: [] for answer in predictions.worth_watching()}
     if frames and examples:
-        for answer, seen in _seen(list(examples), folders, model, code, shards, cores).items():
-            video = shard_holding(answer.clip, frames).video(answer.clip)
-            examples[answer] = [clip_panel(video), *seen]
+        examples.update(_panels(list(examples), frames, folders, model, code, cores))
     write_experiment_page(
         page,
         report,
@@ -47,27 +44,25 @@ def run(
     log.info("wrote %s, %.1f MB", page, page.stat().st_size / 1e6)
 
 
-def _seen(
+def _panels(
     answers: Sequence[Answer],
+    frames: ShardSet,
     folders: Mapping[int, RunFolder],
     model: Model,
     code: str,
-    shards: Mapping[str, ShardSet],
     cores: int,
-) -> dict[Answer, list[Panel]]:
+) -> Iterator[tuple[Answer, list[Panel]]]:
     # Only here: these take longer to import than the rest of the page takes to build.
     import torch
 
-    from actionmill.loading.datasets import Source
-    from actionmill.loading.inputs import feeds_for
     from actionmill.models.saved import load_model
     from actionmill.report.seen import seen_panels
     from actionmill.stages.common import check_code
 
     check_code(model, code)
     torch.set_num_threads(cores)
-    source, panels = Source(feeds_for(model.inputs), shards), {}
     for split in {answer.split for answer in answers}:
         network, _ = load_model(folders[split])
-        panels |= {a: list(seen_panels(network, source, a)) for a in answers if a.split == split}
-    return panels
+        for answer in (each for each in answers if each.split == split):
+            video = shard_holding(answer.clip, frames).video(answer.clip)
+            yield answer, [clip_panel(video), *seen_panels(network, model.inputs, video, answer)]

@@ -22,7 +22,11 @@ def flow_packets(
 
 def as_cached(frames: Iterable[TimedFrame], inputs: Inputs, threads: int) -> dict[str, PackedVideo]:
     """For each input, the video as its shard would hold it."""
-    video = PackedVideo.in_memory(compress(frames))
+    return derived_from(PackedVideo.in_memory(compress(frames)), inputs, threads)
+
+
+def derived_from(video: PackedVideo, inputs: Inputs, threads: int) -> dict[str, PackedVideo]:
+    """The same, from frames that are cached already."""
 
     def held(settings: Input) -> PackedVideo:
         if isinstance(settings, StillsInput):
