@@ -13,7 +13,6 @@ from unittest import mock
 
 from ruamel.yaml import YAML
 
-from actionmill.planning import tickets
 from actionmill.planning.session import Session
 from actionmill.shards import reader
 from actionmill.stages.__main__ import run_job
@@ -97,6 +96,7 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
         )
         assert bool(done.returncode) == fails, done.stdout
         assert "Traceback" not in done.stdout, done.stdout
@@ -121,14 +121,17 @@ class Project:
                 done.add(task)
                 for each in task.inputs:
                     work(each)
-                tickets.issue(task.target, task.job)
                 run_job(task.stage, task.target, cores=1)
 
         done, name = set(), Path(target).stem
         with chdir(self.root), mock.patch.dict(os.environ):
             reader._open.cache_clear()  # it knows shards by their relative paths
             session = Session(set, cores=1)
-            work(session.task(target, {"study" if "studies/" in target else "experiment": name}))
+            wildcards = {"study" if "studies/" in target else "experiment": name}
+            session.needs(target, wildcards)
+            session.before_jobs(on_cluster=False)
+            work(session.task(target, wildcards))
+            session.after_success()
         return json.loads((self.root / target).with_suffix(".json").read_text())
 
     def pending(self, *targets):

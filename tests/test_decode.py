@@ -231,3 +231,9 @@ def test_memory_does_not_grow_with_length(tmp_path):
     commands = [[sys.executable, "-c", PEAK_OF_CACHING, path] for path in (short, long)]
     peaks = [int(subprocess.check_output(each, cwd=Path(__file__).parent)) for each in commands]
     assert peaks[1] < 1.1 * peaks[0]
+
+
+def test_avi_with_nested_b_frames_keeps_its_pace(tmp_path):
+    path = encode(tmp_path / "x.avi", drifting_texture(60), fps=10, vcodec="libx264")
+    times = [frame.seconds for frame in frames_to_cache(path, FrameSettings())]
+    assert times == pytest.approx(np.arange(60) / 10, abs=0.11)

@@ -1,9 +1,6 @@
 """What a job does when things change between planning and running."""
 
 import os
-import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +9,7 @@ from actionmill.errors import InputError
 from actionmill.files import read_json, write_json
 from actionmill.planning.session import Session
 from actionmill.stages.__main__ import run_job
-from projects import ENVIRONMENT, REPORTS, coloured_video
+from projects import REPORTS, coloured_video
 
 RUN = Path("models/my_set_own/split1")
 
@@ -61,21 +58,3 @@ def test_model_is_not_scored_on_clips_that_it_was_trained_on(project, plan):
     write_json(RUN / "model.json", card)
     with pytest.raises(InputError, match="was trained on 2 test clips"):
         run_job("score", RUN / "scores.stamp", cores=1)
-
-
-def test_killed_training_goes_on_from_its_checkpoint(project):
-    every_epoch = "checkpoints.LEAST_SECONDS_APART = 0\n    body ="
-    project.edit("own.py", "body =", every_epoch)
-    project.edit("own.py", "from torch", "from actionmill.training import checkpoints\nfrom torch")
-    project.set("models.own.train.epochs", 60)
-    command = ["snakemake", REPORTS[1]]
-    run = subprocess.Popen(command, cwd=project.root, env=ENVIRONMENT, start_new_session=True)
-    while not list(project.root.glob(".work/checkpoints/*/*/*.pt")):
-        assert run.poll() is None
-        time.sleep(0.01)
-    os.killpg(run.pid, signal.SIGKILL)
-    run.wait()
-    project.run("snakemake", "--unlock")
-    assert "resuming after epoch" in project.run(*command)
-    assert project.report()["splits"][0]["training"]["epochs"] == 60
-    assert not list(project.root.glob(".work/checkpoints/*/*"))

@@ -49,16 +49,17 @@ def options_class(path: Path) -> type[NetworkOptions]:
     return namespace["Options"]
 
 
-def source_key(path: Path) -> str:
+def source_key(path: Path, *, own_only: bool = False) -> str:
     """A digest of the file's code and of the model code that it imports.
 
-    Comments, docstrings and layout do not count.
+    Comments, docstrings and layout do not count, nor with `own_only` does actionmill's code.
     """
     files, sources = [path], []
     for file in files:
         tree = _parse(file)
         files += [found for found in _imported_files(tree, file.parent) if found not in files]
-        sources.append(ast.unparse(_WithoutDocstrings().visit(tree)))
+        if not (own_only and file.is_relative_to(_BUILT_IN)):
+            sources.append(ast.unparse(_WithoutDocstrings().visit(tree)))
     return digest(sources)
 
 

@@ -1,6 +1,6 @@
 """Builds the index: gives each usable clip its source and, under a protocol, its sides."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from textwrap import shorten
 
@@ -35,7 +35,8 @@ def build_index(
     links = Links.known(clips) | look_alikes(clips)
     one_scene = one_scene_classes(clips, links, _judged_rows(clips, kept))
     usable = links.usable(clips, one_scene)
-    bridges = set(_bridges_and_followers(len(clips), usable, kept))
+    new = [row for row in range(len(clips)) if row not in kept]
+    bridges = _follow_old_clips(sources_among(new, links.firm), usable, kept)
     rows = [row for row in range(len(clips)) if row not in bridges]
     sources = sources_among(rows, usable)
     clips = _named_by_source(clips, sources)
@@ -81,21 +82,32 @@ def _judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:
     return [row for row, clip in enumerate(clips) if row in kept or clip.label not in tested]
 
 
-def _bridges_and_followers(
-    count: int, links: Sequence[Link], kept: dict[int, str]
-) -> Iterator[int]:
-    """Adds to `kept` the new rows that are linked to one side; yields those linked to several."""
-    touched = defaultdict(set)
-    for link in links:
-        for old, new in link, link[::-1]:
-            if old in kept and new not in kept:
-                touched[new].add(kept[old])
-    for source in sources_among([row for row in range(count) if row not in kept], links):
-        sides = {side for row in source for side in touched[row]}
-        if len(sides) > 1:
-            yield from source
-        elif sides:
-            kept.update(dict.fromkeys(source, sides.pop()))
+def _follow_old_clips(
+    units: Sequence[Source], links: Sequence[Link], kept: dict[int, str]
+) -> set[int]:
+    """Gives new clips the side of what they are linked to, spreading out from the old ones.
+
+    Returns the bridges: those linked to two sides. The clips of a unit share their fate.
+    """
+    neighbours, unit_of = defaultdict(list), {row: unit for unit in units for row in unit}
+    for first, second in links:
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    bridges: set[int] = set()
+    settled = deque(kept)
+    while settled:
+        for row in neighbours[settled.popleft()]:
+            if row not in kept and row not in bridges:
+                unit = unit_of[row]
+                sides = {
+                    kept[other] for each in unit for other in neighbours[each] if other in kept
+                }
+                if len(sides) > 1:
+                    bridges.update(unit)
+                else:
+                    kept.update(dict.fromkeys(unit, sides.pop()))
+                    settled.extend(unit)
+    return bridges
 
 
 def _named_by_source(clips: Sequence[Clip], sources: Sequence[Source]) -> list[Clip]:

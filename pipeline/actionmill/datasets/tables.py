@@ -74,7 +74,7 @@ def _rows(
         for cells in reader:
             if any(map(str.strip, cells[width:])):
                 raise csv.Error(f"it has more cells than the header; quote any with {separator!r}")
-            if any("\n" in cell and separator in cell.partition("\n")[0] for cell in cells[-1:]):
+            if any("\n" in cell and separator in cell.partition("\n")[2] for cell in cells[-1:]):
                 raise csv.Error("a quotation mark above is never closed")
             # An apostrophe in front is how a spreadsheet keeps a cell like -abc as text.
             cells = [re.sub(r"^'(?=[-=+@'])", "", cell.strip()) for cell in cells]

@@ -40,7 +40,7 @@ class Backbone(Pretrained):
         if self._rescales:
             pictures = pictures * self.gain + self.shift
         encoded = self.model(pictures) if self._pooled else self.model.forward_features(pictures)  # type: ignore[operator]
-        return encoded.movedim(1, -1).reshape(len(x), -1, self.width).transpose(1, 2)
+        return encoded.movedim(1, -1).reshape(x.shape[0], -1, self.width).transpose(1, 2)
 
     def load_pretrained(self) -> None:
         name, file = self._options.name, self._options.weights

@@ -26,7 +26,7 @@ def attend(
 
     A bin holds neighbouring ranks or, if `strided`, every so-manyth one.
     """
-    heads = len(scale)
+    heads = scale.shape[0]
 
     def binned(x: Tensor) -> Tensor:
         bins = x.unflatten(2, (-1, heads)).mT if strided else x.unflatten(2, (heads, -1))

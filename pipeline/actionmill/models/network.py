@@ -47,7 +47,7 @@ class Pathway(nn.Module):
     def features(self, *inputs: Tensor) -> Tensor:
         feature_map = self.body(*inputs)
         # Pooled with the channels last, so that the gradient comes back in that faster layout.
-        return feature_map.movedim(1, -1).reshape(len(feature_map), -1, self.width).mean(1)
+        return feature_map.movedim(1, -1).reshape(feature_map.shape[0], -1, self.width).mean(1)
 
     def blocks(self) -> list[nn.Module]:
         """The units that are compiled or recomputed."""

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from safetensors import SafetensorError
@@ -13,7 +14,7 @@ from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError, check_format
 from actionmill.files import read_json, replacing, write_json
 from actionmill.models.network import Network
-from actionmill.network_files import find_network
+from actionmill.network_files import find_network, source_key
 from actionmill.runs import RunFolder
 from actionmill.settings import Model, NetworkOptions
 
@@ -54,6 +55,7 @@ class ModelCard:
     trained_on: dict[str, str]  # each clip's name and its video's SHA-256
     validated_on: dict[str, str]
     inherited: list[Seen] = field(default_factory=list)  # by the models that it was tuned from
+    own_code: str | None = None  # the key of a network file of the user's
     clip_seconds: float = 4  # the median length of its training clips
 
     @property
@@ -85,8 +87,24 @@ def load_weights(run: RunFolder) -> dict[str, Tensor]:
         raise InputError(f"{run.weights} is damaged. {_REMEDY}") from None
 
 
+def _own_network_file(run: RunFolder, card: ModelCard) -> Path:
+    """It is named from the project's folder, which is above the model or is the current one."""
+    name = card.settings["network"]
+    places = [folder / name for folder in [*run.path.absolute().parents[2:3], Path()]]
+    file = next(filter(Path.is_file, places), None)
+    if file is None or card.own_code not in (None, source_key(file, own_only=True)):
+        raise InputError(
+            f"{run.path} needs {name} as it was in training, in the project's folder. Bring that "
+            "version back, or train the model again."
+        )
+    return file
+
+
 def load_model(run: RunFolder) -> tuple[Network, ModelCard]:
     card = ModelCard.read(run)
-    network = build_network(Model.model_validate(card.settings), len(card.classes))
+    settings = card.settings
+    if settings["network"].endswith(".py"):
+        settings = settings | {"network": str(_own_network_file(run, card))}
+    network = build_network(Model.model_validate(settings), len(card.classes))
     network.load_state_dict(load_weights(run))
     return network.eval(), card

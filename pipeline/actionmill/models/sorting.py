@@ -8,6 +8,8 @@ from torch import Tensor
 def ascending_order(keys: Tensor) -> Tensor:
     """The indices that sort float32 keys. Equal keys keep their order."""
     keys = keys.detach()
+    if torch.compiler.is_exporting():  # the exporter knows no stable sort; ONNX's own is stable
+        return keys.sort(dim=-1).indices
     if (
         keys.device.type == "cpu"
         and keys.dtype == torch.float32

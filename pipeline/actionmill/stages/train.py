@@ -19,6 +19,7 @@ from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, build_network, save_model
+from actionmill.network_files import find_network, source_key
 from actionmill.planning.housekeeping import prune_checkpoints
 from actionmill.planning.task import Job
 from actionmill.runs import RunFolder
@@ -99,6 +100,7 @@ def run(
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
         inherited=inherited,
+        own_code=source_key(find_network(model.network), own_only=True),
         clip_seconds=index.clip_seconds,
     )
     keep_aside(folder)

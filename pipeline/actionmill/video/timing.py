@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import av
 
-_REORDER_DEPTH = 2
+_REORDER_DEPTH = 8  # H.264 nests its B-frames
 
 
 class TimedFrame(NamedTuple):

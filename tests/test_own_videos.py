@@ -1,0 +1,136 @@
+"""Datasets as users bring them: awkward, growing, and with leaks that no name gives away."""
+
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import actionmill
+from actionmill.files import read_csv
+from actionmill.planning import disk
+from actionmill.project import template
+from actionmill.settings import FrameSettings
+from actionmill.video import decode
+from actionmill.video.decode import UnreadableVideo, frames_to_cache
+from media import drifting_texture, encode, encode_quickly
+from projects import coloured_video
+
+OWN = "reports/mine_own.json"
+
+
+def index_of(project, dataset="mine"):
+    return read_csv(project.root / f"data/index/{dataset}.csv")
+
+
+def test_five_videos_with_one_frame_and_4k_portrait_among_them(project):
+    folder = project.root / "data/raw/mine"
+    for seed in range(3):
+        coloured_video(folder / f"red/{seed}.avi", 0, seed)
+    encode(folder / "green/one frame.MP4", np.full((1, 24, 32, 3), (0, 200, 0), np.uint8))
+    tall = np.broadcast_to(np.uint8([20, 150, 40]), (2, 3840, 2160, 3))
+    encode(folder / "green/tall.mov", tall, preset="ultrafast")
+    assert project.build(OWN)["videos"]["used"] == 5
+    assert (
+        actionmill.load(project.root / "models/mine_own").predict(folder / "green/tall.mov").label
+        == "green"
+    )
+    project.set("models.own.hold_out", True)
+    (folder / "red/2.avi").unlink()
+    project.run("actionmill", "forget", "mine")
+    (project.root / "data/index/mine.csv").unlink()
+    with pytest.raises(actionmill.InputError, match="three to be validated"):
+        project.build(OWN)
+
+
+def test_stretches_of_a_long_recording_are_clips(project):
+    frames = np.tile(drifting_texture(10, (32, 24)) // 3, (120, 1, 1, 1))
+    for stretch, part in enumerate(np.split(frames, 12)):
+        part[..., stretch % 2] += 100 + 4 * stretch
+    encode(project.root / "data/raw/mine/all.mp4", frames, fps=10)
+    rows = [f"all.mp4;{['red', 'green'][n % 2]};{10 * n};{10 * n + 9},5\n" for n in range(12)]
+    table = "File;Class;Start;End\n" + "".join(rows) + "all.mp4;red;500;510\n"
+    (project.root / "data/raw/mine/labels.csv").write_text(table)
+    report = project.build(OWN)
+    assert (report["top1"], report["videos"]["used"]) == (100, 12)
+    assert list(report["unreadable"].values()) == ["it has no frame from 500 s to 510.0"]
+    assert "show one scene" in " ".join(report["notes"])
+    assert [(row["start"], row["end"]) for row in index_of(project)[:2]] == [
+        ("0.0", "9.5"),
+        ("10.0", "19.5"),
+    ]
+
+
+@pytest.mark.parametrize("name", ["x.mp4", "x.mkv", "x.avi", "x.ts", "x.h264"])
+def test_seeking_gives_the_frames_that_reading_on_would(name, tmp_path, monkeypatch):
+    path = encode(tmp_path / name, drifting_texture(400), fps=10, vcodec="libx264", g=25)
+    whole = list(frames_to_cache(path, FrameSettings()))
+    decoded, timed = [], decode.timed
+    monkeypatch.setattr(decode, "timed", lambda *a: (decoded.append(f) or f for f in timed(*a)))
+    stretch = list(frames_to_cache(path, FrameSettings(), start=30.3, end=31.3))
+    assert [frame.seconds for frame in stretch] == pytest.approx(np.arange(10) / 10)
+    for ours, theirs in zip(stretch, whole[303:313], strict=True):
+        assert np.array_equal(ours.picture.to_ndarray(), theirs.picture.to_ndarray())
+    assert len(decoded) < 100 or name.endswith("h264")  # a bare stream has no timestamps
+
+
+def test_video_past_a_limit_is_refused_from_its_header(tmp_path):
+    with pytest.raises(UnreadableVideo, match="limit of 8192 pixels"):
+        actionmill.read_video(encode(tmp_path / "wide.mp4", np.zeros((1, 16, 8200, 3), np.uint8)))
+    with pytest.raises(UnreadableVideo, match="limit of 24 hours"):
+        actionmill.read_video(encode(tmp_path / "long.mkv", drifting_texture(100), fps="1/1000"))
+
+
+def test_run_whose_shards_will_not_fit_is_refused_before_any_job(project, monkeypatch):
+    monkeypatch.setattr(disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
+    project.set("frames.max_fps", 20)
+    with pytest.raises(actionmill.InputError, match="The shards need about"):
+        project.build("reports/my_set_own.json")
+    assert not list(project.root.glob("data/frames/my_set/*20fps"))
+
+
+def test_added_videos_move_no_old_clip_and_a_re_encoded_copy_follows_its_original(project):
+    folder = project.root / "data/raw/mine"
+
+    def sides_after_adding(seeds):
+        for seed in seeds:
+            colour = np.random.default_rng(seed).integers(0, 220, 3, np.uint8)
+            frames = drifting_texture(8, (32, 24), seed) // 8 + colour
+            encode_quickly(folder / f"{seed % 2}/{seed}.avi", frames)
+        project.build(OWN)
+        return {row["video"]: row["split1"] for row in index_of(project)}
+
+    before = sides_after_adding(range(10))
+    tested = next(video for video in before if before[video] == "test")
+    encode(folder / f"{tested}.mp4", actionmill.read_video(folder / tested), crf=10)
+    after = sides_after_adding(range(10, 20))
+    assert after.items() >= {**before, f"{tested}.mp4": "test"}.items()
+    assert len(after) > 18
+
+
+def test_leak_across_a_users_own_split_is_found_by_content(project):
+    folder = project.root / "data/raw/mine"
+    for channel, label in enumerate(["red", "green"]):
+        for seed in range(3):
+            video = coloured_video(folder / f"train/{label}/{seed}.avi", channel, seed)
+    encode_quickly(folder / "test/green/copy.avi", actionmill.read_video(video))
+    report = project.build(OWN)
+    assert (report["protocol"], report["splits"][0]["n_test_with_sibling_in_training"]) == (
+        "given",
+        1,
+    )
+
+
+def test_the_docs_way_to_add_a_model(project):
+    page = (template() / "docs/settings.md").read_text().partition("## Your own network")[2]
+    code, entry = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    (project.root / "mine.py").write_text(code)
+    (project.root / "params.yaml").write_text(entry)
+    assert project.build("reports/my_set_mine.json")["top1"] == 100
+    video = coloured_video(project.root / "new.avi", 1, 99)
+    assert "green" in project.run(
+        "actionmill", "predict", "models/my_set_mine", video, "--top", "1"
+    )
+    project.edit("mine.py", "nn.ReLU()", "nn.Tanh()")
+    with pytest.raises(actionmill.InputError, match=r"needs mine\.py as it was in training"):
+        actionmill.load(project.root / "models/my_set_mine")

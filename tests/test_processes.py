@@ -1,0 +1,92 @@
+"""Several processes in one job, and several jobs on one machine."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+import torch
+from safetensors.torch import load
+
+from actionmill.errors import InputError
+from actionmill.evaluation.scores import read_scores
+from actionmill.files import read_csv
+from actionmill.planning.placement import Placement
+from actionmill.settings import Runtime
+from actionmill.stages import launch
+from projects import coloured_video
+
+# HDCA, whose contrastive losses need the whole batch, with batch norm frozen and no dropout.
+FROZEN_NORMS = """
+from torch import nn
+
+from actionmill.models import hdca
+
+
+def build(options, inputs, classes):
+    small = {"spatial_width": 2, "temporal_width": 2, "blocks": [1], "dropout": 0}
+    network = hdca.build(hdca.Options(**small, projection=4), inputs, classes)
+    norms = [each for each in network.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
+    network.frozen_after_warmup = lambda: norms
+    return network
+"""
+
+
+def test_two_ranks_train_and_score_as_one_process_does(project):
+    coloured_video(project.root / "data/raw/my_set/blue/x_g1_c1.avi", 2, 0)
+    coloured_video(project.root / "data/raw/my_set/blue/x_g2_c1.avi", 2, 1)
+    (project.root / "frozen.py").write_text(FROZEN_NORMS)
+    inputs = {
+        "super_image": {"frames": 4, "size": 16},
+        "clip": {"frames": 4, "size": 16, "seconds": 0.3},
+    }
+    train = {"epochs": 3, "lr": 0.1, "batch_size": 4, "precision": "fp32", "keep": "best"}
+    project.set("models.frozen", {"network": "frozen.py", "inputs": inputs, "train": train})
+    folder = project.root / "models/my_set_frozen/split1"
+
+    def results():
+        losses = [float(row["loss_cross_modality"]) for row in read_csv(folder / "history.csv")]
+        scores = read_scores(folder / "scores.npz", "test")
+        assert len(scores.labels) % 2  # an odd number of clips cannot be shared out evenly
+        return load(project.weights("my_set_frozen")), losses, scores.pathways, scores.labels
+
+    project.build("reports/my_set_frozen.json")
+    alone = results()
+    project.set("runtime", {"devices": 2, "device": "cpu"})
+    output = project.run("snakemake", "reports/my_set_frozen.json", "--forcerun", "train", "score")
+    assert output.count("2 × cpu") == output.count("epoch 3/3") == 1
+    torch.testing.assert_close(results(), alone, atol=1e-5, rtol=1e-4)
+    project.set("runtime.devices", 3)
+    with pytest.raises(InputError, match="cannot be shared among the 3"):
+        project.build("reports/my_set_frozen.json")
+
+
+def test_jobs_get_distinct_gpus_from_those_that_the_user_allows(monkeypatch, tmp_path):
+    monkeypatch.setattr(launch.tempfile, "tempdir", str(tmp_path))
+
+    def take(count, jobs):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, 5,7")
+        jobs.enter_context(launch.own_gpus(Placement.of(Runtime(devices=count))))
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    with ExitStack() as first, ExitStack() as others:
+        assert (take(1, first), take(2, others)) == ("2", "5,7")
+        monkeypatch.setattr(launch.time, "sleep", lambda _: first.close())  # it ends meanwhile
+        assert take(1, others) == "2"
+        with pytest.raises(InputError, match="asks for 4 GPUs, and 3 can be seen"):
+            take(4, others)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,7,8")
+    threads = [
+        Placement.of(Runtime(**each)).local_threads(32)
+        for each in ({}, {"devices": 2}, {"device": "cpu"})
+    ]
+    assert threads == [8, 16, 32]
+
+
+def test_one_failed_process_ends_the_others(monkeypatch):
+    monkeypatch.setattr(launch.signal, "signal", lambda *_: None)
+    scripts = "import time; time.sleep(99)", "raise SystemExit(3)"
+    waiting, failing = (subprocess.Popen([sys.executable, "-c", script]) for script in scripts)
+    assert launch._wait([waiting, failing]) == 3
+    assert waiting.wait(5) < 0

@@ -1,0 +1,239 @@
+"""Predicting, embedding and exporting, with a small model of each built-in network."""
+
+import csv
+import io
+import json
+import shutil
+from contextlib import chdir
+
+import av
+import ffmpeg
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from scipy.special import softmax
+from typer.testing import CliRunner
+
+import actionmill
+import stand_ins
+from actionmill.cli import app
+from actionmill.files import read_csv
+from actionmill.project import init
+from actionmill.report.summary import SplitResult
+from actionmill.runs import RunFolder
+from actionmill.use.timeline import stretches
+from actionmill.video.timing import TimedFrame
+from media import encode
+from projects import Project, coloured_video
+
+MODELS = ["hdca", "hdca-fusion-svm", "htb-resnest", "dualstream-attention-map", "twostream-tiny"]
+HDCA = "models/ucf50_hdca"
+RISE, FALL = (f"data/raw/ucf50/UCF50/{each}/v_{each}_g00_c01.avi" for each in stand_ins.LABELS)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("trained"))
+    init(project.root)
+    stand_ins.lay_out(project.root / "data/raw")
+    for name, settings in stand_ins.REDUCED.items():
+        project.set(f"models.{name}", settings)
+    project.set("models.twostream-tiny.train.epochs", 2)
+    project.build("reports/ucf50_hdca.json")
+    return project
+
+
+@pytest.fixture(autouse=True)
+def in_project(trained):
+    with chdir(trained.root):
+        yield
+
+
+def command(*arguments, fails=False):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_predictions_equal_the_evaluations(trained, name):
+    trained.build(f"reports/ucf50_{name}.json")
+    model = actionmill.load(f"models/ucf50_{name}")
+    scored = SplitResult.read(RunFolder(model.folder), model.settings.fusion)
+    for clip, expected in zip(scored.scores.clips, scored.fused, strict=True):
+        found = model.predict(f"data/raw/ucf50/{clip}").probabilities
+        assert [found[label] for label in model.classes] == pytest.approx(expected, abs=1e-5)
+    assert model.calibrated == model.settings.holds_out
+
+
+@pytest.mark.parametrize("name", [each for each in MODELS if "svm" not in each])
+def test_onnx_and_its_description_give_the_same_prediction(trained, name, tmp_path):
+    trained.build(f"reports/ucf50_{name}.json")
+    command("export", f"models/ucf50_{name}", "-o", tmp_path / "m.onnx")
+    described, model = (
+        json.loads((tmp_path / "m.json").read_text()),
+        actionmill.load(f"models/ucf50_{name}"),
+    )
+    fusion, names = described["fusion"], list(described["pathways"])
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    logits = session.run([f"{each}_logits" for each in names], model.inputs(RISE))
+    alone = np.array([softmax(each, axis=1).mean(0) for each in logits])
+    if fusion["kind"] == "fitted":
+        fused = np.prod([p ** fusion["weights"][n] for n, p in zip(names, alone, strict=True)], 0)
+    else:
+        fused = alone.mean(0) ** (1 / fusion["temperature"])
+    expected = model.predict(RISE).probabilities
+    expected = [expected[label] for label in described["classes"]]
+    assert fused / fused.sum() == pytest.approx(expected, abs=0.02)
+    assert "exists already" in command("export", HDCA, "-o", tmp_path / "m.onnx", fails=True).stderr
+
+
+def test_text_json_and_csv_agree_and_a_bad_file_stops_no_other(trained, tmp_path):
+    shutil.copy(RISE, tmp_path / "=1+1,\x1b.AVI")
+    (tmp_path / "empty.mp4").touch()
+    with chdir(tmp_path):
+        model = trained.root / HDCA
+        text, as_json, as_csv = (
+            command("predict", model, ".", *style, fails=True)
+            for style in ([], ["--json"], ["--csv"])
+        )
+    assert "weights of split 1" in text.stderr
+    assert "not calibrated" in text.stderr
+    assert "empty.mp4 cannot be read: the file is empty" in text.stderr
+    (entry,) = json.loads(as_json.stdout)
+    assert (entry["label"], len(entry["top"])) == ("Rise", 2)
+    assert text.stdout.splitlines()[:2] == [
+        "=1+1,\\x1b.AVI",
+        f"  {entry['probability']:6.1%}  Rise",
+    ]
+    first, _ = csv.DictReader(io.StringIO(as_csv.stdout))
+    assert (first["video"], first["label"]) == ("'=1+1,\\x1b.AVI", "Rise")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "models/ucf50_hcda", RISE], "Did you mean 'models/ucf50_hdca'"),
+        (["predict", HDCA, "nothing.mp4"], "no file or folder nothing.mp4"),
+        (["predict", HDCA, "profiles"], "no videos in profiles"),
+        (["predict", HDCA, RISE, "--split", 2], "has no split 2"),
+        (["predict", HDCA, RISE, "--render", "-o", RISE], "must end in .mp4"),
+        (["embed", HDCA, RISE, "-o", "x.txt"], "must end in .npz or .csv"),
+    ],
+)
+def test_mistakes(arguments, message):
+    assert message in command(*arguments, fails=True).stderr
+
+
+def test_damaged_model_is_refused(tmp_path):
+    copy = shutil.copytree(HDCA, tmp_path / "m")
+    weights = copy / "split1/model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
+    assert "is damaged" in command("predict", copy, RISE, fails=True).stderr
+
+
+def test_embeddings_put_a_class_together(tmp_path):
+    command("embed", HDCA, "data/raw/ucf50", "-o", tmp_path / "e.npz")
+    command("embed", HDCA, FALL, "-o", tmp_path / "e.csv")
+    videos, features = np.load(tmp_path / "e.npz").values()
+    assert (videos[0], features.shape) == (FALL, (20, 16 + 8))
+    distances = np.linalg.norm(features - features[0], axis=1)
+    assert distances[:10].max() < distances[10:].min()
+    _, *numbers = read_csv(tmp_path / "e.csv")[0].values()
+    assert np.float32(numbers).tolist() == features[0].tolist()
+
+
+def test_timeline_finds_the_change_and_the_render_keeps_the_sound(tmp_path):
+    frames = np.concatenate([actionmill.read_video(each) for each in [RISE] * 10 + [FALL] * 10])
+    silent = encode(tmp_path / "silent.mp4", frames.repeat(6, 1).repeat(6, 2))
+    inputs = ffmpeg.input(str(silent)), ffmpeg.input("sine=440:duration=6.4", f="lavfi")
+    ffmpeg.output(*inputs, str(tmp_path / "long.mp4"), vcodec="copy").run(quiet=True)
+    arguments = "predict", HDCA, tmp_path / "long.mp4", "--timeline", "--json"
+    first, last = json.loads(command(*arguments, "--render", "-o", tmp_path).stdout)[0]["timeline"]
+    assert (first["start"], first["label"], last["label"], last["end"]) == (0, "Rise", "Fall", 6.4)
+    assert first["end"] == last["start"] == pytest.approx(3.2, abs=0.5)
+    (unsure,) = json.loads(command(*arguments, "--threshold", 1).stdout)[0]["timeline"]
+    assert unsure["label"] == "unknown"
+
+    with av.open(tmp_path / "long.labelled.mp4") as rendered:
+        sound = np.hstack([frame.to_ndarray()[0] for frame in rendered.decode(audio=0)])
+        assert np.abs(np.fft.rfft(sound[:44100])).argmax() == 440
+    before, after = map(actionmill.read_video, [silent, tmp_path / "long.labelled.mp4"])
+    changes = np.abs(before.astype(int) - after)
+    assert changes[:, :12, :40].mean() > 30 > 6 > changes[:, 30:].mean()
+    assert np.abs(after[0, :16, :40].astype(int) - after[-1, :16, :40]).max() > 100
+
+
+def test_timeline_holds_one_window_and_covers_every_moment():
+    sizes = []
+
+    def judge(frames):
+        pictures = [frame.picture for frame in frames]
+        sizes.append(len(pictures))
+        return np.bincount(pictures, minlength=2) / len(pictures)
+
+    hour = (TimedFrame(n / 10, n // 600 % 2) for n in range(36_005))
+    found = list(stretches(hour, judge, ["even", "odd"], window=4, threshold=0.6))
+    assert max(sizes) <= 41
+    assert [each.start for each in found[1:]] == [each.end for each in found[:-1]]
+    assert [each.start for each in found[:60]] == list(range(0, 3600, 60))
+    assert found[-1].end == 3600.5
+    (only,) = stretches([TimedFrame(0, 1)], judge, ["even", "odd"], 4, 0.6)
+    assert only.label == "odd"
+
+
+def test_fine_tuning_starts_from_the_weights_at_epoch_one_with_new_classes(trained):
+    for label, channel in {"blue": 2, "green": 1, "red": 0}.items():
+        for seed in range(4):
+            coloured_video(trained.root / f"data/raw/new/{label}/x_g{seed}_c1.avi", channel, seed)
+    trained.set(
+        "models.tuned", {"base": "hdca", "init_from": HDCA, "train": {"lr": 1e-9, "epochs": 1}}
+    )
+    report = trained.build("reports/new_tuned.json")
+    assert (report["classes"], report["splits"][0]["training"]["epochs"]) == (
+        ["blue", "green", "red"],
+        1,
+    )
+    old, new = (
+        actionmill.load(each).network.pathways["temporal"] for each in (HDCA, "models/new_tuned")
+    )
+    torch.testing.assert_close(old.body[0][0].weight, new.body[0][0].weight)
+    assert new.classifier.out_features == 3
+
+    trained.set("models.again", {"base": "hdca", "init_from": "models/new_tuned"})
+    with pytest.raises(actionmill.InputError, match=r"was trained on \d+ of this run's test clips"):
+        trained.build("reports/ucf101_again.json")  # its grandparent saw them, under other names
+    trained.set("models.again.options.temporal_width", 3)
+    with pytest.raises(actionmill.InputError, match="is another network"):
+        trained.build("reports/new_again.json")
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_shards_as_a_dataset_under_fork_and_spawn():
+    training, test = (actionmill.ShardDataset("ucf11_hdca", side) for side in ("train", "test"))
+    assert (len(training), len(test), test.classes) == (14, 4, ["Fall", "Rise"])
+    assert not torch.equal(training[0][0]["clip"], training[0][0]["clip"])
+    expected = torch.utils.data.default_collate([test[row] for row in range(4)])
+    assert expected[0]["clip"].shape == (4, 3, 32, 16, 16)
+    for start in "fork", "spawn":
+        loader = torch.utils.data.DataLoader(test, 4, num_workers=1, multiprocessing_context=start)
+        torch.testing.assert_close(next(iter(loader)), expected, rtol=0, atol=0)
+
+
+def test_check_names_what_is_wrong_and_prices_the_run(tmp_path):
+    folder = shutil.copytree("data/raw/ucf50/UCF50", tmp_path / "mine")
+    (folder / "Rise/page.mp4").write_text("<html>")
+    (folder / "Rare").mkdir()
+    shutil.copy(RISE, folder / "Rare/copy.avi")
+    before = sorted(tmp_path.rglob("*"))
+    lines = command("check", folder, "--model", "twostream-tiny").stdout.splitlines()
+    assert lines[0].endswith("21 usable clips in 3 classes")
+    assert {
+        "       10  Fall",
+        "  Rise/page.mp4: it is damaged or is not a video",
+        "  Rare/copy.avi = Rise/v_Rise_g00_c01.avi (under different labels)",
+        "  Rare: 1 source(s), so it gets no test or validation clip; 3 are needed",
+    } <= set(lines)
+    assert [line.split()[0] for line in lines[-3:]] == ["Disk", "Time", "From"]
+    assert sorted(tmp_path.rglob("*")) == before
