@@ -127,7 +127,9 @@ def test_page_of_ucf101s_size(tmp_path, browser):
     assert browser.each("#summary", "e.getBoundingClientRect().bottom < innerHeight") == [True]
 
     worst, taken_for, clips, _ = browser.each(".pairs tbody tr:first-child td")
-    assert {label(worst, 24), label(taken_for, 24), clips} < set(texts_of_figure(browser, "confusion"))
+    assert {label(worst, 24), label(taken_for, 24), clips} < set(
+        texts_of_figure(browser, "confusion")
+    )
     names = json.loads(browser.one("output").get_attribute("data-map"))["names"]
     image = browser.one(".map img")
     browser.each(".map img", "e.scrollIntoView()")

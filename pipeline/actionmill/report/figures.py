@@ -50,7 +50,7 @@ def ranking(rows: Sequence[Row]) -> Axes:
     axes = new_axes(5.8, max(2, 1 + 0.3 * len(rows)), xlabel="Top-1 (%) with its 95% interval")
     for place, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True)):
         if row["top1_interval"]:
-            axes.hlines(place, *row["top1_interval"], colors=colour, linewidth=2, alpha=0.5)
+            axes.plot(row["top1_interval"], [place] * 2, color=colour, linewidth=2, alpha=0.5)
         axes.plot(row["top1"], place, "o", color=colour)
         if (leaked := row["n_test_with_sibling_in_training"] / row["n_test"]) >= _NOTABLE_LEAK:
             above: Any = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
@@ -73,7 +73,7 @@ def cost(rows: Sequence[Row]) -> Axes:
     for number, (row, colour) in enumerate(zip(rows, _colours(rows), strict=True), 1):
         place = row["gmacs"], row["top1"]
         if row["top1_interval"]:
-            axes.vlines(row["gmacs"], *row["top1_interval"], colors=colour, alpha=0.4)
+            axes.plot([row["gmacs"]] * 2, row["top1_interval"], color=colour, alpha=0.4)
         axes.plot(*place, "o", color=colour, markersize=13, markeredgecolor="white")
         axes.text(*place, str(number), color="white", size=7, ha="center", va="center_baseline")
     costs = [row["gmacs"] for row in rows]
