@@ -1,8 +1,13 @@
 """What every benchmark shares: the result row and side-by-side timing."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from actionmill.params import Catalog
 from actionmill.project import template
@@ -26,6 +31,32 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+class Cost(NamedTuple):
+    seconds: float
+    core_seconds: float
+    peak_bytes: int  # of the largest process
+
+    def __str__(self) -> str:
+        return (
+            f"{self.seconds:.1f} s ({self.core_seconds:.1f} of CPU), {self.peak_bytes / 1e9:.2f} GB"
+        )
+
+
+def cold_start(command: Sequence[object]) -> Cost:
+    """What a command costs in a new process."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            output.seek(0)
+            sys.exit(f"{command} failed:\n{output.read()[-3000:]}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit
+    )
 
 
 def race(*contenders: Callable[[], object], rounds: int = 3) -> list[float]:

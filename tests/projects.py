@@ -11,6 +11,7 @@ from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 from ruamel.yaml import YAML
 
 from actionmill.planning.session import Session
@@ -64,8 +65,9 @@ ENVIRONMENT = {
 
 
 def coloured_video(path, channel, seed):
-    frames = drifting_texture(8, (32, 24), seed) // 3
-    frames[..., channel] += 150
+    """Each seed has its own shade, so that no two pass for one scene."""
+    shade = np.roll([150 + 20 * (seed % 3), 55 * (seed % 3), 50 * (seed // 3 % 3)], channel)
+    frames = drifting_texture(8, (32, 24), seed) // 16 + shade.astype(np.uint8)
     return encode_quickly(path, frames)
 
 

@@ -27,7 +27,7 @@ from actionmill.models import hdca
 def build(options, inputs, classes):
     small = {"spatial_width": 2, "temporal_width": 2, "blocks": [1], "dropout": 0}
     network = hdca.build(hdca.Options(**small, projection=4), inputs, classes)
-    norms = [each for each in network.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
+    norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
     network.frozen_after_warmup = lambda: norms
     return network
 """

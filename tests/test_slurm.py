@@ -15,15 +15,16 @@ pytestmark = pytest.mark.skipif(not PROGRAMS.exists(), reason="needs `make slurm
 
 # The first turn runs out of time after a step. Meanwhile somebody edits params.yaml.
 INTERRUPTED = """
-import os
+import os, time
 from pathlib import Path
 
 from actionmill.stages import slurm
 
 if "SLURM_JOB_ID" in os.environ and not Path("gpus").exists():
     Path("gpus").write_text(os.environ["CUDA_VISIBLE_DEVICES"])
-    Path("pause").write_text(str(slurm.time_to_pause() - __import__("time").time()))
-    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("epochs: 15", "epochs: 1"))
+    Path("pause").write_text(str(slurm.time_to_pause() - time.time()))
+    params = Path("params.yaml")
+    params.write_text(params.read_text().replace("epochs: 15", "epochs: 1"))
     slurm.time_to_pause = lambda: 0
 """
 

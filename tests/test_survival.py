@@ -20,7 +20,7 @@ from projects import REPORTS
 def test_kills_at_random_moments_change_nothing_in_the_result(project, tmp_path):
     kills.prepare(project)
     undisturbed = project.copy_to(tmp_path / "undisturbed")
-    undisturbed.build(kills.TARGET)
+    undisturbed.run(*kills.COMMAND)
     rng, checkpoint = random.Random(0), ".work/checkpoints/*/*/*.pt"
     assert kills.kill_in(project, "flow", rng.uniform(0, 0.5))
     assert kills.kill_in(project, "train", rng.uniform(0, 0.1), once=checkpoint)
@@ -62,7 +62,9 @@ def test_shard_that_changes_under_a_job_gives_no_report_and_is_rebuilt(project, 
     assert not (project.root / REPORTS[1]).exists()
     with pytest.raises(InputError, match="has changed since its report"):
         actionmill.load(project.root / "models/my_set_own")
-    assert project.pending(REPORTS[1]) == {"frames": 1, "train": 1, "score": 1, "report": 1}
+    assert project.pending(REPORTS[1]) == dict.fromkeys(
+        ["frames", "index", "train", "score", "report"], 1
+    )
 
 
 def test_last_good_model_still_predicts_after_a_failed_retraining(project):

@@ -1,6 +1,6 @@
 """Builds networks from their files, and stores trained ones as safetensors and JSON."""
 
-import importlib
+import importlib.util
 import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -26,7 +26,12 @@ def build_network(model: Model, classes: int) -> Network:
     if model.network.endswith(".py"):
         path = find_network(model.network).resolve()
         sys.path.insert(0, str(path.parent))  # as for a script, so that it finds its neighbours
-        module = importlib.import_module(path.stem)
+        # Under a name of its own: two projects may each have a net.py.
+        spec = importlib.util.spec_from_file_location(f"{path.stem}_{source_key(path)[:8]}", path)
+        assert spec
+        assert spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
     else:
         module = importlib.import_module(f"actionmill.models.{model.network}")
     options = getattr(module, "Options", NetworkOptions).model_validate(model.options)

@@ -1,0 +1,60 @@
+"""What earlier releases stored must open, whole, in this one."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+
+import actionmill
+from actionmill.datasets.index import Index
+from actionmill.datasets.manifest import Manifest
+from actionmill.files import read_csv, read_json, write_json
+from actionmill.models.saved import ModelCard
+from actionmill.runs import RunFolder
+from actionmill.shards.reader import Shard
+from projects import Project
+
+SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.zip"))
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
+def old(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["old_mini", "old_motion"])
+def test_old_model_predicts_what_its_report_said(old, name):
+    model = actionmill.load(old.root / "models" / name)
+    rows = read_csv(old.root / "reports" / name / "predictions.csv")
+    assert len(rows) == 2
+    for row in rows:
+        prediction = model.predict(old.root / "data/raw/old" / row["video"])
+        assert prediction.label == row["predicted"]
+        assert prediction.probability == pytest.approx(float(row["probability"]), abs=0.01)
+
+
+def test_old_shards_and_index_train_new_models_without_the_videos(old):
+    index = Index.read(old.root / "data/index/old.csv")
+    assert (len(index.clips), index.classes) == (10, ["down", "up"])
+    shutil.rmtree(old.root / "data/raw")
+    written = {path: path.stat().st_mtime_ns for path in old.root.rglob("*.h5")}
+    for name in "mini", "motion":
+        old.set(f"models.{name}.train.seed", 1)
+        assert old.build(f"reports/old_{name}.json")["top1"] == 100
+    assert written == {path: path.stat().st_mtime_ns for path in old.root.rglob("*.h5")}
+    assert len(written) == 12
+
+
+def test_newer_format_is_refused_by_name(old):
+    shard, run = next(old.root.rglob("*.h5")), RunFolder(old.root / "models/old_mini/split1")
+    manifest, index = old.root / "data/manifest/old/manifest.json", old.root / "data/index/old.csv"
+    with h5py.File(shard, "r+") as file:
+        file.attrs["format"] = 99
+    for path in manifest, run.card, index.with_suffix("") / "about.json":
+        write_json(path, read_json(path) | {"format": 99})
+    readers = {shard: Shard, manifest: Manifest.read, index: Index.read, run: ModelCard.read}
+    for stored, read in readers.items():
+        with pytest.raises(actionmill.InputError, match=r"old.* has format version 99"):
+            read(stored)
