@@ -1,13 +1,13 @@
 # Snakemake decides what is stale and builds it; DVC records the result. So every stage always
 # asks, which takes a second when there is nothing to do, and DVC deletes nothing beforehand.
 vars:
-  - snakemake: env PATH="$PATH:.venv/bin" snakemake --quiet rules host --
+  - snakemake: export PATH="$PATH:.venv/bin" && snakemake --profile "$(actionmill profile)" --quiet rules host --
 
 stages:
   demo:
     foreach: ${experiments.demo}
     do:
-      deps: [data/index/demo.csv]
+      deps: [data/index/demo.csv, data/frames/demo]
       <<: &experiment
         cmd: ${snakemake} 'reports/${item}.html'
         always_changed: true
@@ -40,6 +40,15 @@ stages:
         - data/manifest/${item}: {persist: true}
         - data/index/${item}.csv: {persist: true}
         - data/index/${item}: {persist: true}
+
+  # Apart, and run only when they change: DVC turns a stage's linked files into copies before each run.
+  shards:
+    foreach: ${datasets}
+    do:
+      cmd: "true"
+      deps:
+        - data/index/${item}.csv
+      outs:
         - data/frames/${item}: {persist: true}
         - data/tiles/${item}: {persist: true}
         - data/flow/${item}: {persist: true}
@@ -48,13 +57,10 @@ stages:
     foreach: ${experiments.main}
     do: *experiment
 
-  study:
-    foreach: ${experiments.studies}
-    do:
-      cmd: ${snakemake} 'reports/studies/${item}.html'
-      always_changed: true
-      outs:
-        - reports/studies/${item}.json: {persist: true, cache: false}
-        - reports/studies/${item}.md: {persist: true, cache: false}
-        - reports/studies/${item}.html: {persist: true}
-        - reports/studies/${item}: {persist: true, cache: false}
+  studies:
+    cmd:
+      - ${snakemake} studies
+      - mkdir -p reports/studies
+    always_changed: true
+    outs:
+      - reports/studies: {persist: true, cache: false}

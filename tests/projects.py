@@ -23,7 +23,7 @@ from media import drifting_texture, encode_quickly
 REPORTS = ["reports/my_set_mini.json", "reports/my_set_own.json"]
 
 PARAMS = """
-experiments: {demo: [], main: [my_set_mini, my_set_own], studies: []}
+experiments: {demo: [], main: [my_set_mini, my_set_own]}
 datasets: [my_set]
 models:
   mini:

@@ -1,7 +1,10 @@
 import json
+import os
 
 import pytest
 
+from actionmill.planning import preparation
+from actionmill.planning.session import Session
 from projects import REPORTS, Project
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
@@ -94,3 +97,30 @@ def test_record_versions_what_was_built_outside_the_list(built_project, tmp_path
     assert "models/my_set_own" in lock
     assert "data/frames/my_set" in lock
     assert "models/my_set_mini" not in lock
+
+
+def test_recorded_shards_are_links_and_an_idle_run_leaves_them_alone(built_project, tmp_path):
+    project = built_project.copy_to(tmp_path / "project")
+    project.run("dvc", "config", "cache.type", "hardlink")  # the default prefers reflinks
+    with (project.root / ".dvcignore").open("a") as ignored:
+        ignored.write("/data/tiles/my_set/*/*.h5\n")
+    project.set("studies.pair", ["my_set_mini", "my_set_own"])
+    project.set("experiments.main", [])
+    project.run("actionmill", "record", "pair")
+    assert "reports/studies" in (project.root / "dvc.lock").read_text()
+    assert (project.root / "reports/studies/pair.html").exists()
+    frames, tiles = (
+        next(project.root.glob(f"data/{each}/*/*/*.h5")) for each in ("frames", "tiles")
+    )
+    before = frames.stat()
+    assert (before.st_nlink, tiles.stat().st_nlink) == (2, 1)
+    assert project.work_of("dvc", "repro", "shards@my_set") == {}
+    assert frames.stat().st_ctime_ns == before.st_ctime_ns
+
+
+def test_large_recording_is_announced(built_project, monkeypatch, capsys):
+    monkeypatch.chdir(built_project.root)
+    monkeypatch.setattr(os, "environ", os.environ | {"DVC_ROOT": "."})
+    monkeypatch.setattr(preparation, "_BYTES_WORTH_SAYING", 1)
+    Session(set, 1).data_targets("my_set")
+    assert "add /data/*/my_set/*/*.h5 to .dvcignore" in capsys.readouterr().err

@@ -13,7 +13,7 @@ from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
-from actionmill.models import hdca
+from actionmill.models import hdca, short_clips, tuning
 from actionmill.runs import RunFolder
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import Shard
@@ -181,3 +181,14 @@ def test_schedule_is_torchs_cosine_after_a_linear_warm_up():
         assert math.isclose(learning_rate(training, epoch / 200), cosine.get_last_lr()[0])
         optimizer.step()
         cosine.step()
+
+
+@pytest.mark.parametrize(("frames", "depth"), [(2, 3), (2, 5), (4, 5), (1, 3), (8, 5)])
+def test_bf16_gradient_is_right_on_a_clip_shorter_than_the_kernel(frames, depth):
+    layer = torch.nn.Conv3d(3, 16, (depth, 3, 1), (1, 2, 2), (depth // 2, 1, 0))
+    clips = tuning.channels_last(torch.randn(2, 3, frames, 16, 16))
+    (expected,) = torch.autograd.grad(layer(clips).square().sum(), layer.weight)
+    short_clips.guard(tuning.place(layer, CPU.device))
+    with torch.autocast("cpu", torch.bfloat16):
+        (found,) = torch.autograd.grad(layer(clips).square().sum(), layer.weight)
+    assert (found - expected).norm() < 0.03 * expected.norm()

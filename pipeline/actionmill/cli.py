@@ -168,3 +168,12 @@ def forget(dataset: Annotated[str, typer.Argument(help="A folder's name in data/
     with exiting_on_bad_input():
         gone = project.forget(dataset)
     print(f"Dropped {len(gone)} video(s) from the manifest of {dataset}.")
+
+
+@app.command(hidden=True)
+def profile() -> None:
+    """Print runtime.profile, which dvc.yaml cannot read where params.yaml leaves it out."""
+    from actionmill.params import Catalog
+
+    with exiting_on_bad_input():
+        print(Catalog().params.runtime.profile)

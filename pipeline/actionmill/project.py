@@ -77,7 +77,8 @@ def record(names: list[str]) -> None:
     studies = [name for name in names if "_" not in name]
     for study in studies:
         experiments += chain(*experiments_of(study, catalog).values())
-    if studies and "study" not in read_yaml(Path("dvc.yaml"))["stages"]:
+    defined = read_yaml(Path("dvc.yaml"))["stages"]
+    if studies and "studies" not in defined:
         raise InputError(
             f"dvc.yaml has no stage for studies. Copy {template() / 'dvc.yaml'} over it."
         )
@@ -89,11 +90,12 @@ def record(names: list[str]) -> None:
             if dataset not in params.setdefault("datasets", []):
                 params["datasets"].append(dataset)
             group = "demo" if name in catalog.params.experiments.demo else "main"
-            stages += [f"data@{dataset}", f"{group}@{name}"]
+            stages += [f"{kind}@{dataset}" for kind in ("data", "shards") if kind in defined]
+            stages.append(f"{group}@{name}")
         for study in studies:
             if study not in params.setdefault("experiments", {}).setdefault("studies", []):
                 params["experiments"]["studies"].append(study)
-            stages.append(f"study@{study}")
+            stages.append("studies")
     _dvc("repro", *dict.fromkeys(stages), folder=Path())
 
 

@@ -61,6 +61,13 @@ rule overview:
         RUN_JOB
 
 
+rule studies:
+    """The studies that params.yaml lists, for dvc.yaml."""
+    input:
+        lambda wildcards: expand(STUDY_PAGE, study=session.catalog.params.experiments.studies),
+    localrule: True
+
+
 rule demo:
     """The experiments on the built-in dataset, and where their pages are."""
     input:

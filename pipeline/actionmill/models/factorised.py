@@ -6,6 +6,8 @@ from functools import partial
 from torch import Tensor, nn
 from torch.nn import functional
 
+from actionmill.models import short_clips
+
 Triple = tuple[int, int, int]
 
 
@@ -39,7 +41,7 @@ class Conv(nn.Conv3d):
         if height == 1:
             pixels = convolve(x.flatten(3), weight.squeeze(4), padding=self.padding[:2])
             return pixels.unflatten(3, x.shape[3:])
-        return functional.conv3d(x, weight, self.bias, padding=self.padding, groups=groups)
+        return short_clips.convolve(self, x, weight, groups)
 
 
 class Average(nn.Module):

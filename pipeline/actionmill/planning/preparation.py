@@ -1,5 +1,6 @@
 """What the main process does once it knows the jobs, before the first one starts."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Collection, Iterable
@@ -9,9 +10,11 @@ from actionmill.datasets.known import RAW
 from actionmill.errors import InputError
 from actionmill.network_files import options_of
 from actionmill.planning.dataset import DatasetPlan
-from actionmill.planning.disk import check_room, typical_clip
+from actionmill.planning.disk import check_room, size, typical_clip
 from actionmill.planning.task import SHARD_STAGES, Task
 from actionmill.settings import FrameSettings
+
+_BYTES_WORTH_SAYING = 5e9
 
 
 def check_disk(
@@ -29,6 +32,24 @@ def check_disk(
             )
             needed += per_clip * len(clips) / data.manifest.shards
     check_room(needed, Path("data/frames"))
+
+
+def announce_recording(data: DatasetPlan, caps: FrameSettings) -> None:
+    """Says what DVC is about to take in, where that may be much and it has none of it yet."""
+    lock = Path("dvc.lock")
+    if "DVC_ROOT" not in os.environ or not data.has_videos:
+        return
+    if lock.exists() and f"data/frames/{data.name}" in lock.read_text(encoding="utf-8"):
+        return
+    clips = [clip for clip in data.manifest.clips if clip.is_cached]
+    frames = len(clips) * typical_clip(RAW / data.name, clips, caps).bytes_in("frames", None)
+    if frames > _BYTES_WORTH_SAYING:
+        print(
+            f"DVC will record about {size(frames)} of {data.name}'s frames, and their tiles and "
+            "flow: as links if its cache.type and disk allow, else as a second copy. To leave them "
+            f"unversioned, add /data/*/{data.name}/*/*.h5 to .dvcignore.",
+            file=sys.stderr,
+        )
 
 
 def download_weights(tasks: Iterable[Task]) -> None:

@@ -103,6 +103,7 @@ class Session:
             if split_experiment(name, self.catalog)[0] == dataset:
                 self._announce(self._experiment(name))
                 tasks += [self._experiment(name).index, *self._experiment(name).shard_tasks]
+        preparation.announce_recording(data, self.catalog.params.frames)
         return [str(task.target) for task in dict.fromkeys(tasks)]
 
     def input_targets(self, experiment: str) -> list[str]:
