@@ -130,3 +130,8 @@ def test_stretches_of_one_recording_split_but_overlapping_ones_stay_together():
 def test_same_bytes_under_two_labels_are_reported():
     index = index_of([*LOOSE, clip("b-copy", sha256="a3")])
     assert "same bytes under two labels: a3 and b-copy" in index.notes[0]
+
+
+def test_the_source_that_is_most_of_a_class_is_trained_on():
+    clips = [clip(f"{c}{n}", f"{c}/{n < 16}") for c in "abcdefgh" for n in range(20)]
+    assert Counter(sides_of(index_of(clips)).values()) == {"train": 128, "test": 32}

@@ -6,8 +6,11 @@ from scipy.sparse.csgraph import connected_components
 
 from actionmill.datasets.clips import TEST, TRAIN, Clip
 from actionmill.datasets.demo import generate
+from actionmill.datasets.manifest import Manifest
+from actionmill.datasets.protocols import build_index
 from actionmill.datasets.siblings import find_links
-from actionmill.datasets.splits import hold_out
+from actionmill.datasets.sources import Links
+from actionmill.settings import IndexSettings
 from actionmill.video.signature import SIGNATURE, signature
 from media import cached, drifting_texture, encode, encode_quickly
 
@@ -45,22 +48,27 @@ def take(backdrop, seed, count=24):
 
 
 def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
-    found, sources = [], []
+    videos, links = [], Links()
     for folder in sorted((real_data / "ucf10/UCF-101").iterdir()):
-        videos = sorted(folder.glob("*.avi"))
-        groups = groups_of(len(videos), find_links(signed(videos)).siblings)
-        found += [(folder.name, f"{folder.name}/{group}") for group in groups]
-        sources += [video.stem.rpartition("_")[0] for video in videos]
-    sources, leaks = np.array(sources), []
-    for draw in range(100):
+        of_class = sorted(folder.glob("*.avi"))
+        found = find_links(signed(of_class))
+        links.firm.extend((found.copies + len(videos)).tolist())
+        links.inferred.extend((found.siblings + len(videos)).tolist())
+        videos += of_class
+    sources, leaks = np.array([video.stem.rpartition("_")[0] for video in videos]), []
+    for draw in range(40):
+        names = [f"{draw}-{row}.avi" for row in range(len(videos))]
         clips = [
-            Clip(str(row), label, f"{group}/{draw}", (), sha256=str(row))
-            for row, (label, group) in enumerate(found)
+            Clip(name, video.parent.name, name, (TRAIN,), sha256=name)
+            for name, video in zip(names, videos, strict=True)
         ]
-        tested = np.array(hold_out(clips, [TRAIN] * len(clips), TEST, 0.2)) == TEST
+        manifest = Manifest("by-source", 4, clips)
+        index = build_index(manifest, {}, IndexSettings(), look_alikes=lambda _: links)
+        tested = np.array([clip.sides == (TEST,) for clip in index.clips])
         leaks.append(np.isin(sources[tested], sources[~tested]).mean())
-    assert np.mean(leaks) <= 0.05
-    assert len(set(found)) >= 80
+    print(f"leak: mean {np.mean(leaks):.3f}, worst {max(leaks):.3f}")
+    assert np.quantile(leaks, 0.9) <= 0.05
+    assert len({clip.group for clip in index.clips}) >= 80
 
 
 def test_takes_from_a_fixed_camera_are_siblings_and_only_new_encodings_are_copies(tmp_path, signed):

@@ -14,9 +14,9 @@ from actionmill.errors import InputError, check_format
 from actionmill.files import DigestMemo, read_json, remembered_digests, write_json
 
 FORMAT = 1
-OFFICIAL, GIVEN, BY_SOURCE = "official", "given", "by-source"
+OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"
 K_FOLD = ("group-kfold", "kfold")
-CLIP_WISE = ("random", "kfold")  # the papers' protocols, which pay no heed to sources
+CLIP_WISE = (RANDOM, "kfold")  # the papers' protocols, which pay no heed to sources
 
 _CLIPS_PER_SHARD = 256
 _SOURCE_BYTES_PER_SHARD = 2**28

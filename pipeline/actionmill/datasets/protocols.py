@@ -6,8 +6,14 @@ from textwrap import shorten
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index, LeftOut
-from actionmill.datasets.manifest import BY_SOURCE, CLIP_WISE, GIVEN, K_FOLD, OFFICIAL, Manifest
-from actionmill.datasets.sources import Link, Links, one_scene_classes, sources_among
+from actionmill.datasets.manifest import BY_SOURCE, CLIP_WISE, K_FOLD, OFFICIAL, RANDOM, Manifest
+from actionmill.datasets.sources import (
+    Link,
+    Links,
+    likely_fragments,
+    one_scene_classes,
+    sources_among,
+)
 from actionmill.datasets.splits import Source, folds_of, hold_out
 from actionmill.settings import IndexSettings
 
@@ -39,16 +45,28 @@ def build_index(
     bridges = _follow_old_clips(sources_among(new, links.firm), usable, kept)
     rows = [row for row in range(len(clips)) if row not in bridges]
     sources = sources_among(rows, usable)
+    fragments = set() if protocol in CLIP_WISE else likely_fragments(clips, sources)
     clips = _named_by_source(clips, sources)
-    if protocol in CLIP_WISE:
-        sources = [[row] for row in rows]
-    finer = sources_among(rows, links.firm)
+    free, finer = (
+        [source for source in each if source[0] not in kept]
+        for each in (
+            [[row] for row in rows] if protocol in CLIP_WISE else sources,
+            sources_among(rows, links.firm),
+        )
+    )
     columns = []
-    for sides in _test_sides(clips, sources, protocol, manifest.protocol, settings, kept, bridges):
-        if VAL not in sides or kept:
-            sides = hold_out(clips, _unsettled(sources, kept), sides, VAL, settings.val_fraction)
+    for sides in _sides_before_drawing(clips, free, protocol, manifest.protocol, settings.folds):
+        has_own_validation = VAL in sides
+        sides = [
+            "" if row in bridges else kept.get(row, side) if side == TRAIN else side
+            for row, side in enumerate(sides)
+        ]
+        if protocol in (BY_SOURCE, RANDOM):
+            sides = hold_out(clips, free, sides, TEST, settings.test_fraction, fragments)
+        if not has_own_validation:
+            sides = hold_out(clips, free, sides, VAL, settings.val_fraction)
         if VAL not in sides:  # two scenes a class: the one that is not tested must serve for both
-            sides = hold_out(clips, _unsettled(finer, kept), sides, VAL, settings.val_fraction)
+            sides = hold_out(clips, finer, sides, VAL, settings.val_fraction)
         columns.append(sides)
     left_out += [
         LeftOut(clips[row].name, UNASSIGNED, "it is new, and resembles clips on two sides")
@@ -122,34 +140,16 @@ def _named_by_source(clips: Sequence[Clip], sources: Sequence[Source]) -> list[C
     return named
 
 
-def _unsettled(sources: Sequence[Source], kept: Mapping[int, str]) -> list[Source]:
-    return [source for source in sources if source[0] not in kept]
-
-
-def _test_sides(
-    clips: Sequence[Clip],
-    sources: Sequence[Source],
-    protocol: str,
-    own_protocol: str,
-    settings: IndexSettings,
-    kept: Mapping[int, str],
-    bridges: set[int],
+def _sides_before_drawing(
+    clips: Sequence[Clip], sources: Sequence[Source], protocol: str, own_protocol: str, folds: int
 ) -> list[list[str]]:
-    """For each split, every clip's side before validation clips are drawn."""
-    if protocol in (OFFICIAL, GIVEN):
+    """For each split, every clip's side. The dataset's own count only under its own protocol."""
+    if protocol == own_protocol:
         return [list(sides) for sides in zip(*(clip.sides for clip in clips), strict=True)]
     if protocol in K_FOLD:
-        folds = folds_of(clips, sources, settings.folds)
-        return [
-            [TEST if each == fold else TRAIN for each in folds] for fold in range(settings.folds)
-        ]
-    # The user's own validation clips stay, unless another protocol is asked for.
-    start = [clip.sides[0] if protocol == own_protocol else TRAIN for clip in clips]
-    sides = [
-        "" if row in bridges else kept.get(row, side) if side == TRAIN else side
-        for row, side in enumerate(start)
-    ]
-    return [hold_out(clips, _unsettled(sources, kept), sides, TEST, settings.test_fraction)]
+        fold_of = folds_of(clips, sources, folds)
+        return [[TEST if each == fold else TRAIN for each in fold_of] for fold in range(folds)]
+    return [[TRAIN] * len(clips)]
 
 
 def _notes(clips: Sequence[Clip], one_scene: set[str], bridges: int) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import median_low
 from typing import Self
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -62,6 +63,19 @@ def one_scene_classes(clips: Sequence[Clip], links: Links, rows: Sequence[int]) 
         }
 
     return dominated(links.usable(clips)) - dominated(links.firm)
+
+
+def likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> set[int]:
+    """The first rows of found sources that are small for their class.
+
+    Such a one is the likeliest to be part of another that was not recognised.
+    """
+    found = [source for source in sources if not clips[source[0]].has_named_group]
+    sizes = defaultdict(list)
+    for source in found:
+        sizes[clips[source[0]].label].append(len(source))
+    usual = {label: median_low(each) for label, each in sizes.items()}
+    return {source[0] for source in found if len(source) < usual[clips[source[0]].label]}
 
 
 def _chains(marks: dict[int, Hashable] | dict[int, str]) -> Iterator[Link]:

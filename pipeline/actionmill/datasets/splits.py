@@ -1,7 +1,7 @@
 """Draws test and validation clips a whole source at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from actionmill.datasets.clips import TRAIN, Clip
 from actionmill.files import digest
@@ -10,11 +10,17 @@ Source = list[int]  # the rows of the clips that stay together
 
 
 def hold_out(
-    clips: Sequence[Clip], sources: Sequence[Source], sides: Sequence[str], side: str, share: float
+    clips: Sequence[Clip],
+    sources: Sequence[Source],
+    sides: Sequence[str],
+    side: str,
+    share: float,
+    doubtful: Collection[int] = (),
 ) -> list[str]:
     """Moves training sources to `side` until it has about `share` of each class.
 
-    A class with two sources or more gives at least one, and every class keeps one.
+    A class with two sources or more gives at least one, and every class keeps one. A source that
+    is most of its class, or starts with a `doubtful` row, goes only if no other can.
     """
     result = list(sides)
     held, left = (
@@ -23,7 +29,12 @@ def hold_out(
     )
     wanted = {label: share * count for label, count in (held + left).items()}
     full: set[str] = set()
-    for source in _shuffled(clips, sources, side) if share else []:
+
+    def reluctance(source: Source) -> tuple[bool, bool]:
+        label = clips[source[0]].label
+        return 2 * len(source) > held[label] + left[label], source[0] in doubtful
+
+    for source in sorted(_shuffled(clips, sources, side), key=reluctance) if share else []:
         rows = [row for row in source if sides[row] == TRAIN]
         sizes = Counter(clips[row].label for row in rows)
         if full.issuperset(sizes) or any(size == left[label] for label, size in sizes.items()):

@@ -47,7 +47,7 @@ def typical_clip(folder: Path, clips: Sequence[Clip], caps: FrameSettings) -> Ty
             aspect = max(sides) / max(1, min(sides))
             pixels = aspect * min(*sides, caps.short_side) ** 2
             sampled.append(Typical(seconds, 1 + seconds * min(fps, caps.max_fps), aspect, pixels))
-    return Typical(*map(fmean, zip(*sampled or [(0, 0, 0, 0)], strict=True)))
+    return Typical(*map(fmean, zip(*sampled or [Typical(0, 0, 0, 0)], strict=True)))
 
 
 def check_room(needed: float, folder: Path) -> None:

@@ -92,7 +92,11 @@ def _meeting_point(placement: Placement) -> dict[str, str]:
 
 
 def _wait(processes: Sequence[subprocess.Popen[bytes]]) -> int:
-    signal.signal(signal.SIGTERM, lambda *_: [process.terminate() for process in processes])
+    def pass_on(number: int, _: object) -> None:
+        for process in processes:
+            process.send_signal(number)
+
+    signal.signal(signal.SIGTERM, pass_on)
     try:
         while True:
             codes = [process.poll() for process in processes]

@@ -9,16 +9,14 @@ from actionmill.settings import Training
 
 
 def optimizer_for(network: nn.Module, training: Training) -> torch.optim.Optimizer:
-    decayed, spared = [], []
-    for parameter in network.parameters():
-        if parameter.requires_grad:
-            is_bias_or_scale = parameter.dim() < 2
-            (spared if training.decay_only_weights and is_bias_or_scale else decayed).append(
-                parameter
-            )
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    least_axes = 2 if training.decay_only_weights else 0  # biases and norms' scales have one
     groups = [
-        {"params": decayed, "weight_decay": training.weight_decay},
-        {"params": spared, "weight_decay": 0.0},
+        {
+            "params": [p for p in learning if p.dim() >= least_axes],
+            "weight_decay": training.weight_decay,
+        },
+        {"params": [p for p in learning if p.dim() < least_axes], "weight_decay": 0.0},
     ]
     if training.optimizer == "sgd":
         return torch.optim.SGD(groups, training.lr, training.momentum, fused=True)

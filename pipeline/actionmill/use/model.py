@@ -94,7 +94,8 @@ class TrainedModel:
         return self.inputs_of_frames(self._frames(video))
 
     def inputs_of_frames(self, frames: Iterable[TimedFrame]) -> dict[str, NDArray[np.float32]]:
-        views, crops, inputs = self._views(frames), self.settings.test.crops, {}
+        views, crops = self._views(frames), self.settings.test.crops
+        inputs: dict[str, NDArray[np.float32]] = {}
         for pathway in self.network.pathways.values():
             clips = max(len(views[name].windows) for name in pathway.reads)
             for name in pathway.reads:

@@ -29,8 +29,11 @@ def stretches(
     window: float,
     threshold: float,
 ) -> Iterator[Stretch]:
+    def label_of(row: Probabilities) -> str:
+        return classes[int(row.argmax())] if row.max() >= threshold else UNKNOWN
+
     slots = (
-        Stretch(start, end, classes[row.argmax()] if row.max() >= threshold else UNKNOWN, row.max())
+        Stretch(start, end, label_of(row), row.max())
         for start, end, row in _slots(frames, judge, window)
     )
     for label, alike in groupby(slots, lambda slot: slot.label):

@@ -1,7 +1,5 @@
 """Brings decoded frames to one geometry and colour space."""
 
-from fractions import Fraction
-
 import av
 import numpy as np
 from av.filter import Graph
@@ -22,7 +20,7 @@ class Converter:
     Without caps the result is RGB at full size; with them, limited-range BT.601 YUV 4:2:0.
     """
 
-    def __init__(self, pixel_aspect: Fraction, caps: FrameSettings | None) -> None:
+    def __init__(self, pixel_aspect: float, caps: FrameSettings | None) -> None:
         self._pixel_aspect, self._caps = pixel_aspect, caps
         self._source: tuple[object, ...] | None = None
         self._graph: Graph | None = None

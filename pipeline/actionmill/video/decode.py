@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fractions import Fraction
 from itertools import chain, dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -95,7 +94,7 @@ def _decode(
     path: Path, caps: FrameSettings | None, threads: int, start: float = 0, end: float = np.inf
 ) -> Iterator[TimedFrame]:
     with _opened(path, threads) as (container, stream):
-        convert = Converter(stream.sample_aspect_ratio or Fraction(1), caps)
+        convert = Converter(float(stream.sample_aspect_ratio or 1), caps)
         frames = _frames_from(path, container, stream, start)
         # The slack keeps a frame whose time, summed in floating point, falls just short.
         frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
