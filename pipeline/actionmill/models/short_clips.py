@@ -10,7 +10,7 @@ from torch.nn import functional
 
 def convolve(layer: nn.Conv3d, x: Tensor, weight: Tensor, groups: int) -> Tensor:
     reach = layer.dilation[0] * (layer.kernel_size[0] - 1) + 1
-    padding = layer._reversed_padding_repeated_twice[::-2]
+    padding = list(layer._reversed_padding_repeated_twice[::-2])
     if x.shape[2] < reach and padding[0]:
         x = functional.pad(x, (0, 0, 0, 0, padding[0], padding[0]))
         padding[0] = 0
