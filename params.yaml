@@ -34,7 +34,7 @@ models:
   twostream:              # start here with your own videos
     splits:
     options:              # any timm models; `weights: FILE` beside a name spares the download
-      rgb: {name: vit_small_patch14_dinov2.lvd142m}
+      rgb: {name: xclip_base_patch32.kinetics400}
       flow: {name: resnet18.a1_in1k}
     train: {epochs: 20, lr: 4e-3, batch_size: 16, seed: 0, flip: true}
 
@@ -64,3 +64,4 @@ models:
       rgb: {name: test_resnet, pretrained: false}
       flow: {name: test_resnet, pretrained: false}
     train: {epochs: 15, lr: 0.01}
+    fusion: fitted

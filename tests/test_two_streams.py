@@ -11,6 +11,7 @@ from actionmill.models import fusions
 from actionmill.models.backbone import Backbone
 from actionmill.models.network import Network, Pathway
 from actionmill.models.saved import build_network
+from actionmill.models.xclip import XClip
 from actionmill.params import Catalog
 from actionmill.project import template
 from actionmill.settings import BackboneOptions, FlowInput, StillsInput
@@ -105,6 +106,30 @@ def test_flow_backbone_starts_from_colour_weights(tmp_path):
     torch.testing.assert_close(
         backbone.model.conv1.weight, original.conv1.weight.repeat(1, 2, 1, 1) / 2
     )
+
+
+def test_xclip_mixes_the_frames_of_a_video_and_no_others():
+    torch.manual_seed(0)
+    rgb, stills = shipped("twostream", 32).pathways["rgb"], torch.randn(2, 3, 8, 32, 32)
+    before = rgb.body(stills)
+    stills[0, :, 0] += 1
+    changed = (rgb.body(stills) != before).any(1)
+    assert changed.tolist() == [[True] * 8, [False] * 8]
+
+
+def test_xclip_loads_its_makers_checkpoint_at_another_size(tmp_path):
+    original = XClip(in_chans=3, img_size=224, num_classes=0, frames=8)
+    checkpoint = {
+        f"vision_model.{name.replace('layers.', 'encoder.layers.')}": weights
+        for name, weights in original.state_dict().items()
+    }
+    file = str(tmp_path / "model.safetensors")
+    save_file({**checkpoint, "text_projection.weight": torch.zeros(1)}, file)
+    options = BackboneOptions(name="xclip_base_patch32.kinetics400", weights=file)
+    backbone = Backbone(options, StillsInput(frames=2, size=64))
+    backbone.load_pretrained()
+    torch.testing.assert_close(backbone.model.layers.state_dict(), original.layers.state_dict())
+    assert backbone(torch.randn(1, 3, 2, 64, 64)).shape == (1, 768, 2)
 
 
 def test_failed_download_says_how_to_use_a_file(tmp_path, monkeypatch):

@@ -32,14 +32,13 @@ models:
   twostream:
     network: twostream
     inputs:
-      stills: {frames: 4, size: 224}
+      stills: {frames: 8, size: 224}
       flow: {frames: 8, size: 112, method: tvl1, step: 0.08, short_side: 128, segments: 2, remove_mean: true}
     options:
-      rgb: {name: vit_small_patch14_dinov2.lvd142m}
+      rgb: {name: xclip_base_patch32.kinetics400}
       flow: {name: resnet18.a1_in1k}
     train: {epochs: 20, lr: 4e-3, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.05}
     test: {clips: 10, crops: 1, enlarge: 1}
-    fusion: fitted
 
 # Top-1 as each paper claims it, by dataset.
 published:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from actionmill.errors import InputError, suggest
 from actionmill.models.network import Pathway, Pretrained
+from actionmill.models.xclip import xclip_base_patch32
 from actionmill.settings import BackboneOptions, FlowInput, Input, Inputs
 
 
@@ -26,6 +27,9 @@ class Backbone(Pretrained):
         self._arguments: dict[str, Any] = {"in_chans": channels, "num_classes": 0}
         if config.fixed_input_size:
             self._arguments["img_size"] = reads.size
+        if options.name.startswith(xclip_base_patch32.__name__):
+            # It encodes frames together, but not stacks of flow, whose number changes at test.
+            self._arguments["frames"] = 1 if isinstance(reads, FlowInput) else reads.frames
         self.model = timm.create_model(options.name, **self._arguments)
         self.width = int(getattr(self.model, "head_hidden_size" if pooled else "num_features"))
         # Colour arrives normalised for ImageNet, and some weights expect other figures.
@@ -40,7 +44,7 @@ class Backbone(Pretrained):
         if self._rescales:
             pictures = pictures * self.gain + self.shift
         encoded = self.model(pictures) if self._pooled else self.model.forward_features(pictures)  # type: ignore[operator]
-        return encoded.movedim(1, -1).reshape(len(x), -1, self.width).transpose(1, 2)
+        return encoded.movedim(1, -1).reshape(x.shape[0], -1, self.width).transpose(1, 2)
 
     def load_pretrained(self) -> None:
         name, file = self._options.name, self._options.weights

@@ -15,10 +15,10 @@ class Options(NetworkOptions):
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
 
     def gmacs(self, inputs: Inputs) -> float:
-        # As if the backbones were ResNet-18 for flow and ViT-S for colour.
+        # As if the backbones were ResNet-18 for flow and X-CLIP for colour.
         flow, stills = inputs.flow, inputs.stills if self.tune_rgb else None
         return (0.6 * flow.segments * (flow.size / 112) ** 2 if flow else 0) + (
-            5.5 * stills.frames * (stills.size / 224) ** 2 if stills else 0
+            4.5 * stills.frames * (stills.size / 224) ** 2 if stills else 0
         )
 
 
