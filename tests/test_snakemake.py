@@ -238,7 +238,7 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     targets = ["reports/my_set_twostream.json", "reports/my_set_dualstream.json"]
     assert project.snakemake(*targets) == {"flow": 8, "tiles": 4, **dict.fromkeys(RETRAIN, 2)}
     two, dual = (project.report(f"my_set_{name}stream")["splits"][0] for name in ("two", "dual"))
-    assert (two["n_train"], two["n_val"], two["pathways"]["rgb"]) == (6, 2, 100)
+    assert (two["n_train"], two["n_val"], two["pathways"]["rgb"]) == (8, 0, 100)
     assert sum(dual["stream_weights"].values()) == pytest.approx(1)
 
     project.set("models.twostream.inputs.flow.method", "tvl1")

@@ -70,7 +70,7 @@ def run(
     else:
         inherited = []
         network.initialise()
-    fit_frozen(network, source, clips, index.classes, hardware)
+    frozen_gmacs = fit_frozen(network, source, clips, index.classes, hardware)
     trained = source.for_pathways(network.pathways_where(frozen=False))
     samples = TrainingSamples(trained, clips, index.classes, model.train)
     step = Stepper(network, samples, hardware)
@@ -102,7 +102,7 @@ def run(
         dataset=dataset,
         protocol=index.protocol,
         split=split,
-        training=_account(progress, step, samples, hardware),
+        training=_account(progress, step, samples, hardware, frozen_gmacs),
         stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
@@ -126,7 +126,11 @@ def _validate(
 
 
 def _account(
-    progress: Progress, step: Stepper, samples: TrainingSamples, hardware: Hardware
+    progress: Progress,
+    step: Stepper,
+    samples: TrainingSamples,
+    hardware: Hardware,
+    frozen_gmacs: float,
 ) -> dict[str, object]:
     def total(column: str) -> float:
         return round(samples.steps_per_epoch * sum(row[column] for row in progress.history), 2)
@@ -137,7 +141,7 @@ def _account(
         "step_seconds": total("step_seconds"),
         "data_wait_seconds": total("data_wait_seconds"),
         "parameters": sum(parameter.numel() for parameter in step.network.parameters()),
-        "gmacs": round(step.footprint.gmacs, 3),
+        "gmacs": round(step.footprint.gmacs + frozen_gmacs, 3),
         "hardware": str(hardware),
         "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
     }

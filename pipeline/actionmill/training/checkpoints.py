@@ -50,7 +50,7 @@ class Checkpoint:
         except Exception:  # damage to the archive's own tables raises errors of any kind
             log.warning("%s is damaged, so training starts again", self._path)
             return Progress()
-        self._step.network.load_state_dict(state["network"])
+        self._step.network.load_state_dict(state["network"], strict=False)
         self._step.optimizer.load_state_dict(state["optimizer"])
         progress = Progress(**state["progress"])
         log.info("resuming after epoch %d, at step %d", len(progress.history), progress.steps)
@@ -63,9 +63,11 @@ class Checkpoint:
     def save(self, progress: Progress) -> None:
         if ranks.rank():
             return
-        started = time.monotonic()
+        started, network = time.monotonic(), self._step.network
+        # These are set up anew, to the same values, whenever the job starts.
+        frozen = tuple(f"pathways.{name}." for name in network.pathways_where(frozen=True))
         state = {
-            "network": self._step.network.state_dict(),
+            "network": {n: v for n, v in network.state_dict().items() if not n.startswith(frozen)},
             "optimizer": self._step.optimizer.state_dict(),
             "progress": vars(progress),
         }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
@@ -20,14 +21,16 @@ _NEVER = -30.0  # the logit of a class that has no training clip
 
 def fit_frozen(
     network: Network, source: Source, clips: Sequence[Clip], classes: list[str], hardware: Hardware
-) -> None:
+) -> float:
+    """Gives the billions of multiply-adds that they spend on a sample."""
     frozen = network.pathways_where(frozen=True)
     if not frozen:
-        return
+        return 0
     from sklearn.linear_model import LogisticRegression  # slow to import; most models need none
 
     log.info("fitting a classifier on the frozen %s features", " and ".join(frozen))
-    videos = Scorer(frozen, source, ONE_VIEW, hardware).each(clips, dict)
+    scorer = Scorer(frozen, source, ONE_VIEW, hardware)
+    videos = scorer.each(clips, dict)
     for name, pathway in frozen.items():
         features = np.stack([video[name].features[0, 0] for video in videos]).astype(np.float64)
         mean, spread = features.mean(0), features.std(0) + 1e-6
@@ -42,3 +45,6 @@ def fit_frozen(
         pathway.classifier.load_state_dict(
             {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
         )
+    with FlopCounterMode(display=False) as flops:
+        scorer.of_views(source.for_pathways(frozen).views(clips[0], ONE_VIEW))
+    return flops.get_total_flops() / 2e9
