@@ -1,12 +1,16 @@
 """What every benchmark shares: the result row and side-by-side timing."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from actionmill.params import Catalog
@@ -44,11 +48,13 @@ class Cost(NamedTuple):
         )
 
 
-def cold_start(command: Sequence[object]) -> Cost:
+def cold_start(command: Sequence[object], folder: Path | None = None) -> Cost:
     """What a command costs in a new process."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, stdout=output, stderr=output
+        )
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             output.seek(0)
@@ -63,6 +69,36 @@ def race(*contenders: Callable[[], object], rounds: int = 3) -> list[float]:
     """Each contender's best time. They take turns, so a noisy moment does not favour one."""
     times = [[seconds(contender) for contender in contenders] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
+
+
+Work = Callable[[], object]
+
+
+def race_apart(*makers: Callable[[], Work], rounds: int = 3) -> list[float]:
+    """Each contender gets a process, because tuning changes the allocator of the one it is in."""
+    with ExitStack() as stack:
+        contenders = []
+        for maker in makers:
+            pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            pool.submit(_prepare, maker).result()
+            contenders.append(lambda pool=pool: pool.submit(_work).result())
+        return race(*contenders, rounds=rounds)
+
+
+_prepared: list[Work] = []
+
+
+def _prepare(maker: Callable[[], Work]) -> None:
+    _prepared.append(maker())
+    _work()  # compiles and warms up
+
+
+def _work() -> None:
+    import torch
+
+    _prepared[0]()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
 
 
 def shipped_model(name: str) -> Model:

@@ -1,91 +1,87 @@
-"""A training step and a 30-view test, against the same network run eagerly in fp32."""
+"""Each model's training step, and HDCA's 30-view test, against the same network run eagerly."""
 
-import multiprocessing
 import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import joblib
 import torch
 from torch.utils.data import default_collate
 
+from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import claim
-from actionmill.loading.datasets import TrainingSamples
+from actionmill.loading.datasets import HeldSource, TrainingSamples, loader
+from actionmill.models import factorised, sorting
 from actionmill.models.saved import build_network
-from actionmill.settings import Runtime
+from actionmill.settings import FrameSettings, Runtime
 from actionmill.training.step import Stepper
+from actionmill.video.decode import frames_to_cache
 from benchmarks.frames import Caches
-from benchmarks.measure import Row, race, shipped_model
+from benchmarks.measure import Row, Work, race_apart, shipped_model
 
-CLASSES = 101
+CLASSES, UCF101_TRAINING_CLIPS = 101, 9537
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
-BATCH = 32 if ON_GPU else 4
-
-Work = Callable[[], object]
+# On a CPU, what both sides can hold in 24 GB together. A GPU takes what one pass of the recipe does.
+BATCHES = (
+    {"hdca": 32, "htb-resnest": 4, "dualstream": 16, "twostream": 16}
+    if ON_GPU
+    else {"hdca": 4, "htb-resnest": 2, "dualstream": 16, "twostream": 16}
+)
+CLIP = Clip("", "class", "", ())
 
 
 def rows(data: Path) -> Iterator[Row]:
+    videos = sorted(data.glob("ucf10/*/Lunges/*.avi"))[:2]
+    bf16 = claim(Runtime(), "auto", 1).bf16
+    remark = f"{DEVICE.type}, {'bf16' if bf16 else 'no bf16'}"
+    target, eager = (2, "eager autocast") if ON_GPU else (4 if bf16 else 1.8, "eager fp32")
+    for name, batch in BATCHES.items():
+        makers = (partial(maker, name, videos[0]) for maker in (eager_step, tuned_step))
+        peer, ours = race_apart(*makers, rounds=1 if name == "htb-resnest" and not ON_GPU else 3)
+        yield Row(f"Training step, `{name}`, batch {batch}", eager, peer, ours, "s", target, remark)
     with tempfile.TemporaryDirectory() as scratch:
-        caches = Caches(sorted(data.glob("ucf10/*/Lunges/*.avi"))[:2], Path(scratch))
+        caches = Caches(videos, Path(scratch))
         caches.write_shards()
         source = caches.source()
-        bf16 = claim(Runtime(), "auto", 1).bf16
-        remark = f"{DEVICE.type}, {'bf16' if bf16 else 'no bf16'}"
-        peer, ours = _race_apart((eager_step, tuned_step), source, caches.clips)
-        target = 2 if ON_GPU else 4 if bf16 else 1.8
-        eager = "eager autocast" if ON_GPU else "eager fp32"
-        yield Row(f"HDCA training step, batch {BATCH}", eager, peer, ours, "s", target, remark)
-        peer, ours = _race_apart((eager_test, tuned_test), source, caches.clips)
+        peer, ours = race_apart(eager_test, partial(tuned_test, source, caches.clips), rounds=2)
         yield Row("HDCA 30-view test", "30 eager fp32 passes", peer, ours, "s/video", 6, remark)
+        if ON_GPU:
+            yield waiting_row(source, caches.clips)
 
 
-def _race_apart(makers, source, clips) -> list[float]:
-    """Each contender gets a process, because tuning changes the allocator of the one it is in."""
-    with ExitStack() as stack:
-        contenders = []
-        for maker in makers:
-            pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-            pool.submit(_prepare, maker, source, clips).result()
-            contenders.append(lambda pool=pool: pool.submit(_work).result())
-        return race(*contenders)
+def _samples(name: str, source, clips) -> TrainingSamples:
+    """Those of a run as long as one on UCF101, which decides on compiling."""
+    training = shipped_model(name).train.model_copy(update={"batch_size": BATCHES[name]})
+    many = clips * (UCF101_TRAINING_CLIPS // len(clips))
+    return TrainingSamples(source, many, ["class"], training)
 
 
-_prepared: list[Work] = []
+def _network_and_batch(name: str, video: Path):
+    model = shipped_model(name)
+    network = build_network(model, CLASSES)
+    source = HeldSource.of(frames_to_cache(video, FrameSettings()), model.inputs, threads=1)
+    samples = _samples(name, source.for_pathways(network.pathways_where(frozen=False)), [CLIP])
+    planes, _ = default_collate([samples[0, place, 0] for place in range(BATCHES[name])])
+    return network, samples, (planes, torch.arange(BATCHES[name]))
 
 
-def _prepare(maker, source, clips) -> None:
-    _prepared.append(maker(source, clips))
-    _work()  # compiles and warms up
-
-
-def _work() -> None:
-    _prepared[0]()
-    if ON_GPU:
-        torch.cuda.synchronize()
-
-
-def _samples(source, clips) -> TrainingSamples:
-    """Those of a run as long as the paper's on UCF101, which decides on compiling."""
-    training = shipped_model("hdca").train.model_copy(update={"batch_size": BATCH})
-    return TrainingSamples(source, clips * (9537 // len(clips)), ["class"], training)
-
-
-def _batch(source, clips):
-    samples = _samples(source, clips)
-    planes, _ = default_collate([samples[0, place, place] for place in range(BATCH)])
-    return planes, torch.arange(BATCH)
-
-
-def eager_step(source, clips) -> Work:
-    network = build_network(shipped_model("hdca"), CLASSES).to(DEVICE)
-    optimizer = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=1e-4)
-    planes, labels = _batch(source, clips)
-    inputs = {n: feed.batch(planes[n]).contiguous().to(DEVICE) for n, feed in source.feeds.items()}
+def eager_step(name: str, video: Path) -> Work:
+    # HTB-ResNeSt as anyone would write it: torch's own sort and 3D convolution.
+    sorting._order_by_numpy = lambda keys: keys.argsort(stable=True)
+    factorised.Conv.forward = _plain_convolution
+    network, samples, (planes, labels) = _network_and_batch(name, video)
+    learning = [each for each in network.to(DEVICE).parameters() if each.requires_grad]
+    is_sgd = samples.training.optimizer == "sgd"
+    optimizer = (
+        torch.optim.SGD(learning, 1e-3, 0.9) if is_sgd else torch.optim.AdamW(learning, 1e-4)
+    )
+    feeds = samples.source.feeds.items()
+    inputs = {each: feed.batch(planes[each]).contiguous().to(DEVICE) for each, feed in feeds}
     torch.backends.cudnn.benchmark = True
 
     def step() -> None:
@@ -98,14 +94,21 @@ def eager_step(source, clips) -> Work:
     return step
 
 
-def tuned_step(source, clips) -> Work:
-    model, hardware = shipped_model("hdca"), claim(Runtime(), "auto", joblib.cpu_count())
-    step = Stepper(build_network(model, CLASSES), _samples(source, clips), hardware)
+def _plain_convolution(layer: factorised.Conv, x: torch.Tensor) -> torch.Tensor:
+    sharing = x.shape[1] // layer.in_channels
+    weight = layer.weight.repeat_interleave(sharing, 0)
+    return torch.conv3d(x, weight, padding=layer.padding, groups=sharing * layer.groups)
+
+
+def tuned_step(name: str, video: Path) -> Work:
+    """In the warm-up, so that nothing is frozen yet."""
+    network, samples, batch = _network_and_batch(name, video)
+    step = Stepper(network, samples, claim(Runtime(), "auto", joblib.cpu_count()))
     step.tune(Runtime())
-    return partial(step, _batch(source, clips), 0.5)
+    return partial(step, batch, 0.01)
 
 
-def eager_test(source, clips) -> Work:
+def eager_test() -> Work:
     network = build_network(shipped_model("hdca"), CLASSES).to(DEVICE).eval()
     at_once = 30 if ON_GPU else 1  # the fastest for each
     inputs = {
@@ -120,3 +123,24 @@ def tuned_test(source, clips) -> Work:
     model, hardware = shipped_model("hdca"), claim(Runtime(), "auto", joblib.cpu_count())
     scorer = Scorer(build_network(model, CLASSES).pathways, source, model.test, hardware)
     return lambda: scorer.scores(clips[:1], ["class"])
+
+
+def waiting_row(source, clips, warm_up: int = 40, steps: int = 60) -> Row:
+    """The share of HDCA's training in which the device has nothing to do."""
+    samples, hardware = (
+        _samples("hdca", source, clips),
+        claim(Runtime(), "auto", joblib.cpu_count()),
+    )
+    step = Stepper(build_network(shipped_model("hdca"), CLASSES), samples, hardware)
+    step.tune(Runtime())
+    batches = iter(loader(samples, hardware, batch_sampler=samples.batches([0])))
+    *_, batch = (each for each in islice(batches, warm_up) if step(each, 0.01))
+
+    def timed(given) -> float:
+        start = time.perf_counter()
+        float([step(each, 0.01)["loss"] for each in given][-1])
+        return time.perf_counter() - start
+
+    loading, ready = timed(islice(batches, steps)), timed([batch] * steps)
+    waiting = max(0.01, 100 * (1 - ready / loading))
+    return Row("Waiting for data, `hdca`", "the limit", 5, waiting, "%", 1, str(hardware))

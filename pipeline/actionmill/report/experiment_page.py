@@ -95,7 +95,7 @@ def _cost_table(report: Report) -> Table:
         }
 
     caption = (
-        "GMAC is billions of multiply-adds in one sample's forward pass, frozen streams apart. "
+        "GMAC is billions of multiply-adds in one sample's forward pass. "
         "Times are those of training, without validation."
     )
     return Table("cost", "Cost", caption, list(map(row, report["splits"])))
