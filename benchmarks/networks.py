@@ -26,7 +26,7 @@ from benchmarks.measure import Row, Work, race_apart, shipped_model
 CLASSES, UCF101_TRAINING_CLIPS = 101, 9537
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
-# On a CPU, what both sides can hold in 24 GB together. A GPU takes what one pass of the recipe does.
+# A GPU takes one pass of the recipe, and a CPU what both sides can hold in 24 GB together.
 BATCHES = (
     {"hdca": 32, "htb-resnest": 4, "dualstream": 16, "twostream": 16}
     if ON_GPU
