@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import zipfile
@@ -52,3 +53,12 @@ def test_wheel_holds_the_project_files(tmp_path):
     assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
     assert (tmp_path / "site/actionmill/report/templates/page.css").exists()
     assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names
+    assert "hardlink" in (tmp_path / "site/p/.dvc/config").read_text()
+    for name in "report/templates/page.css", "recipes.yaml", "py.typed":
+        assert (tmp_path / "site/actionmill" / name).exists()
+
+
+def test_help_imports_no_torch(tmp_path):
+    output = Project(tmp_path).run(sys.executable, "-X", "importtime", "-m", "actionmill", "--help")
+    assert "predict" in output
+    assert not re.search(r"\| +(torch|numpy)$", output, re.MULTILINE)
