@@ -68,7 +68,8 @@ def test_clean_table():
             text.replace("75.5", "1:15.5").replace("3700", "01:01:40").replace(",0,", ",,")
         ),
         lambda text: "\n".join(",".join(row.split(",")[::-1]) for row in text.splitlines()),
-        lambda text: text + text,
+        lambda text: text + text + "Total,,,,77,3775",
+        lambda text: text.replace("75.5", "7.55E+01"),
     ],
 )
 def test_table_as_people_save_it_gives_the_same_clips(retype):

@@ -13,7 +13,7 @@ from actionmill.errors import InputError
 _SIDES = {"train": TRAIN, "val": TEST}  # papers report on val; the test table has no labels
 _ID_LENGTH = 11
 _ID = re.compile(rf"[\w-]{{{_ID_LENGTH}}}", re.ASCII)
-_COLUMNS = {"label": ["label"], "youtube_id": ["youtube id"]}
+_COLUMNS = {"label": ["label"], "youtube_id": ["youtube id", "youtube_id"]}
 
 
 def kinetics400_clips(listing: Listing) -> list[Clip]:

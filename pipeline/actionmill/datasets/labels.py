@@ -1,6 +1,7 @@
 """A user's own dataset, labelled by a labels.csv, by `path label` lists, or by its folders."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -28,7 +29,7 @@ _TABLE = re.compile(r"labels\.(csv|tsv|txt)(\.csv)?")
 _LIST = re.compile(rf"(?:.*[^a-z])?({'|'.join(SIDES)})(?:list)?(?:[^a-z].*)?\.(?:txt|csv|list)")
 _CLASS_NAMES = re.compile(r"(label_?map.*|labels|class(es|_?names)?)\.txt")
 _LINE = re.compile(r"\"?(.+\.\w+)\"?[\s,;]+\"?([^\s,;\"].*?)\"?[\s,;]*")
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|\.\d+)\s*s?")
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d)?\d?)\s*s?")
 
 
 class Row(NamedTuple):
@@ -75,6 +76,8 @@ def _table_rows(listing: Listing, table: str, side: str) -> Iterator[Row]:
             raise
     for line, cells in numbered:
         where = f"{path}, line {line}"
+        if not cells["label"]:  # a row of totals or units, or a video that is yet to be labelled
+            continue
         if not cells["video"]:
             raise InputError(f"{where} names no video. Fill it in, or remove the row.")
         if cells["split"] and cells["split"].lower() not in SIDES:
@@ -85,7 +88,7 @@ def _table_rows(listing: Listing, table: str, side: str) -> Iterator[Row]:
         yield Row(
             where,
             finder.find(cells["video"], where) or finder.beside(cells["video"]),
-            " ".join(cells["label"].split()),
+            " ".join(unicodedata.normalize("NFC", cells["label"]).split()),
             SIDES.get(cells["split"].lower(), side),
             folded(cells["group"]),
             start or (None if end is None else 0.0),
@@ -113,7 +116,7 @@ def _plain_lines(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 def _seconds(cell: str, where: str) -> float | None:
     if not cell:
         return None
-    found = _TIME.fullmatch(cell)
+    found = _TIME.fullmatch(unicodedata.normalize("NFKC", cell))
     if not found or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):  # 1,500 may be 1.5 or 1500
         raise InputError(f"{where} is '{cell}'. Write seconds, as 75.5, or a time, as 0:01:15.5.")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))

@@ -13,6 +13,7 @@ MAX_TABLE_BYTES = 300_000_000
 
 Columns = Mapping[str, Sequence[str]]  # each column's headings in lower case, the surest first
 
+_KEPT_AS_TEXT = ("'-", "'=", "'+", "'@", "''")
 _SEPARATORS = ",;\t| "
 _LINES_SEARCHED = 50  # for the header, below a title
 
@@ -44,7 +45,8 @@ def read_table(
                     raise InputError(f"{path} has two columns for {twice[0]}. Remove one.")
                 for number, cells in _rows(path, lines, above, separator, len(headings)):
                     row = dict.fromkeys(columns, "") | {n: cells[at] for n, at in places.items()}
-                    if any(row.values()) and _places(list(map(_heading, cells)), columns) != places:
+                    is_header_again = all(row[name].lower() in columns[name] for name in required)
+                    if any(row.values()) and not is_header_again:
                         yield number, row
                 return
     raise NoHeader(
@@ -77,7 +79,10 @@ def _rows(
             if any("\n" in cell and separator in cell.partition("\n")[2] for cell in cells[-1:]):
                 raise csv.Error("a quotation mark above is never closed")
             # An apostrophe in front is how a spreadsheet keeps a cell like -abc as text.
-            cells = [re.sub(r"^'(?=[-=+@'])", "", cell.strip()) for cell in cells]
+            cells = [
+                cell[1:] if cell.startswith(_KEPT_AS_TEXT) else cell
+                for cell in map(str.strip, cells)
+            ]
             yield above + reader.line_num, cells + [""] * (width - len(cells))
     except csv.Error as error:
         raise InputError(f"{path}, line {above + reader.line_num}: {error}.") from None
