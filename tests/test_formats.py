@@ -58,3 +58,12 @@ def test_newer_format_is_refused_by_name(old):
     for stored, read in readers.items():
         with pytest.raises(actionmill.InputError, match=r"old.* has format version 99"):
             read(stored)
+
+
+def test_old_model_opens_far_from_its_project(old, tmp_path_factory):
+    moved = shutil.move(old.root / "models/old_mini", tmp_path_factory.mktemp("elsewhere"))
+    model = actionmill.load(moved)
+    assert model.fusion.stream_weights == pytest.approx(
+        old.report("old_mini")["splits"][0]["stream_weights"], rel=1e-3
+    )
+    assert model.predict(old.root / "data/raw/old/up/x_g0_c1.avi").label == "up"

@@ -1,9 +1,11 @@
 import fcntl
+import shutil
 
 import av
 import cv2
 import h5py
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,8 +14,8 @@ import actionmill
 from actionmill.errors import InputError
 from actionmill.planning.task import VERSIONS
 from actionmill.settings import FrameSettings
-from actionmill.shards.layout import shard_of
-from actionmill.shards.reader import Shard
+from actionmill.shards.layout import ShardSet, shard_of
+from actionmill.shards.reader import MAX_OPEN_SHARDS, Shard, shard_holding
 from actionmill.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo
 from actionmill.video.packets import compress
@@ -135,3 +137,14 @@ def test_golden_cache(tmp_path):
     assert "".join("IPB"[each.kind] for each in packets) == "IPBPBPBPBPBIBPBPBPBPBPBI"
     # Another build of FFmpeg may round differently; another quantiser moves it further.
     assert sum(len(each.data) for each in packets) == pytest.approx(5242, rel=0.05)
+
+
+def test_open_files_stay_bounded(tmp_path):
+    shards = ShardSet(tmp_path, 4 * MAX_OPEN_SHARDS)
+    write_shard(tmp_path / "empty.h5", [])
+    for number in range(shards.count):
+        shutil.copy(tmp_path / "empty.h5", shards.path(number))
+    before = psutil.Process().num_fds()
+    for name in range(2 * shards.count):
+        shard_holding(str(name), shards)
+    assert psutil.Process().num_fds() - before <= MAX_OPEN_SHARDS

@@ -1,11 +1,12 @@
 """Finds a trained model on disk, and how its experiment tests and fuses. Needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from actionmill.errors import InputError, check_format, suggest
 from actionmill.files import file_digest, read_json, write_json
+from actionmill.params import built_in_testing
 from actionmill.runs import RunFolder
 from actionmill.settings import Model
 
@@ -37,7 +38,7 @@ def find_run(path: Path, split: int | None = None) -> RunFolder:
     return RunFolder(path / (f"split{split}" if split else names[0]))
 
 
-def settings_after_training(run: RunFolder) -> dict[str, Any]:
+def settings_after_training(run: RunFolder, card: Mapping[str, Any]) -> dict[str, Any]:
     """`test` and `fusion`, as the run's report used them."""
     if stored := _stored(run):
         if stored["splits"].get(run.path.name) != _digests(run):
@@ -46,11 +47,16 @@ def settings_after_training(run: RunFolder) -> dict[str, Any]:
                 f"Run `snakemake reports/{run.path.parent.name}.json`."
             )
         return stored["settings"]
-    # A model of format 1 has them in its report alone.
+    # A model of format 1 has them in its report alone, and one that was moved aside nowhere.
     folder = run.path.resolve().parent
-    report = folder.parent.with_name("reports") / f"{folder.name}.json"
-    settings = read_json(report)["settings"] if report.exists() and run.scores.exists() else {}
-    return {key: settings[key] for key in _AFTER_TRAINING & settings.keys()}
+    report = folder.parent.parent / "reports" / f"{folder.name}.json"
+    if report.exists() and run.scores.exists():
+        return {key: read_json(report)["settings"][key] for key in _AFTER_TRAINING}
+    held_out_to_fuse = card["validated_on"] and card["settings"]["train"]["keep"] == "last"
+    return {
+        "test": built_in_testing(card["settings"]["network"]),
+        "fusion": "fitted" if held_out_to_fuse and run.scores.exists() else "average",
+    }
 
 
 def _stored(run: RunFolder) -> dict[str, Any] | None:

@@ -168,6 +168,12 @@ def _recipes() -> Tree:
     return read_yaml(Path(__file__).with_name("recipes.yaml"))
 
 
+def built_in_testing(network: str) -> Tree:
+    """The `test` settings of the first recipe with that network."""
+    recipes = _recipes()["models"].values()
+    return next((recipe["test"] for recipe in recipes if recipe.get("network") == network), {})
+
+
 def _entry(name: str, entries: Mapping[str, Tree]) -> Tree:
     return _overlay(_recipes()["models"].get(name, {}), entries.get(name, {}))
 

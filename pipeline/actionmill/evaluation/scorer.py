@@ -35,6 +35,8 @@ class Scorer:
             name: tuning.place(tuning.for_inference(pathway), hardware.device)
             for name, pathway in pathways.items()
         }
+        for pathway in self._pathways.values() if hardware.bf16 else ():
+            tuning.cast_large_layers(pathway)
         self._source, self._test, self._hardware = source.for_pathways(pathways), test, hardware
 
     def of_views(self, video: Mapping[str, Views]) -> dict[str, Output]:

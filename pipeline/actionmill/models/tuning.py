@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 Module = TypeVar("Module", bound=nn.Module)
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_LARGE_LAYER = 2**19
 _NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
 
 
@@ -41,6 +42,13 @@ def for_inference(network: Module) -> Module:
                 layers[first] = fuse_conv_bn_eval(conv, cast(nn.BatchNorm2d, norm))
                 layers[second] = nn.Identity()
     return folded
+
+
+def cast_large_layers(network: nn.Module) -> None:
+    """To bf16, once: autocast would do the same to their weights in every pass."""
+    for layer in network.modules():
+        if type(layer) is nn.Linear and layer.weight.numel() >= _LARGE_LAYER:
+            layer.bfloat16()
 
 
 def recomputing(block: nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:

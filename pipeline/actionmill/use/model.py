@@ -55,8 +55,8 @@ def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -
 
 class TrainedModel:
     def __init__(self, run: RunFolder, device: Device) -> None:
-        after_training = settings_after_training(run)
         self.folder, (self.network, self.card) = run.path, load_model(run)
+        after_training = settings_after_training(run, vars(self.card))
         self.classes, self.split = self.card.classes, self.card.split
         self.settings = Model.model_validate(self.card.settings | after_training)
         self.caps = FrameSettings.model_validate(self.card.frames)
