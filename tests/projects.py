@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from actionmill.planning.pages import wildcards_of
 from actionmill.planning.session import Session
 from actionmill.shards import reader
-from actionmill.stages.__main__ import run_job
+from actionmill.stages import __main__ as jobs
 from media import drifting_texture, encode_quickly
 
 REPORTS = ["reports/my_set_mini.json", "reports/my_set_own.json"]
@@ -124,7 +124,7 @@ class Project:
                 done.add(task)
                 for each in task.inputs:
                     work(each)
-                run_job(task.stage, task.target, cores=1)
+                jobs.run_job(task.stage, task.target, cores=1)
 
         done = set()
         with chdir(self.root), mock.patch.dict(os.environ):
@@ -136,6 +136,16 @@ class Project:
             work(session.task(target, wildcards))
             session.after_success()
         return json.loads((self.root / target).with_suffix(".json").read_text())
+
+    def work_to_build(self, *targets):
+        """As `snakemake`, in this process."""
+        worked, work = Counter(), jobs._work
+        with mock.patch.object(
+            jobs, "_work", lambda job, cores: worked.update([job.stage]) or work(job, cores)
+        ):
+            for target in targets or REPORTS:
+                self.build(target)
+        return worked
 
     def pending(self, *targets):
         """The jobs of a dry run, by rule."""

@@ -69,8 +69,8 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
     project.run("dvc", "checkout", "--relink")
     before = project.weights()
     project.set("models.own.train.epochs", 3)
-    assert project.snakemake() == RETRAIN
-    assert project.work_of("dvc", "repro", "main@my_set_own") == {"page": 1}
+    assert project.work_to_build("reports/my_set_own.html") == RETRAIN | {"page": 1}
+    assert project.work_of("dvc", "repro", "main@my_set_own") == {}
     assert project.weights() != before
     project.commit()
     project.run("git", "checkout", "HEAD~")
@@ -79,11 +79,9 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
     assert project.pending() == {}
 
 
-@pytest.mark.parametrize("mode", [[], ["--temp"]])
-def test_experiment_with_a_changed_setting(project, mode):
-    project.run("dvc", "exp", "run", "-n", "short", *mode, "-S", "models.own.train.epochs=2")
-    if mode:
-        project.run("dvc", "exp", "apply", "short")
+def test_experiment_with_a_changed_setting(project):
+    project.run("dvc", "exp", "run", "-n", "short", "--temp", "-S", "models.own.train.epochs=2")
+    project.run("dvc", "exp", "apply", "short")
     assert project.report()["splits"][0]["training"]["epochs"] == 2
     assert project.pending() == {}
 

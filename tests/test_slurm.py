@@ -78,5 +78,5 @@ def test_dvc_submits_a_job_across_nodes_and_a_killed_one_gets_more_memory(cluste
     assert report["top1"] == 100
     assert report["splits"][0]["training"]["hardware"].startswith("2 × cpu")
     output = max(cluster.root.glob(".snakemake/log/*")).read_text()
-    for expected in "MinMemoryNode=64000M", "gpu:2":
+    for expected in "MinMemoryNode=62.50G", "gpu:2":
         assert expected in jobs_of(output, cluster)["train"]

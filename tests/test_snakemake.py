@@ -65,7 +65,7 @@ def test_a_setting_redoes_only_what_uses_it(project, key, value, jobs):
 def test_edit_to_a_models_code_retrains_it_alone_and_keeps_the_old_one(project):
     before = project.weights()
     project.edit("own.py", "nn.Tanh()", "nn.ReLU()")
-    assert project.snakemake() == RETRAIN
+    assert project.work_to_build() == RETRAIN
     assert project.weights() != before
     project.edit("own.py", "nn.ReLU()", "nn.Tanh()")
     assert "took the same run from models/replaced" in project.run("snakemake", OWN)
@@ -81,14 +81,14 @@ def test_equal_runs_are_shared(project):
 def test_one_more_video_rebuilds_one_shard_per_stage(project):
     coloured_video(project.root / "data/raw/my_set/green/new.avi", 1, 9)
     data = {"manifest": 1, "frames": 1, "tiles": 1, "index": 1}
-    assert project.snakemake(REPORTS[0]) == data | RETRAIN
+    assert project.work_to_build(REPORTS[0]) == data | RETRAIN
     assert project.report("my_set_mini")["videos"]["used"] == 11
     assert project.pending() == RETRAIN
 
 
 def test_old_outputs_do_not_pass_as_current_even_if_dated_in_the_future(project, built_project):
     project.set("models.own.train.epochs", 3)
-    project.snakemake()
+    project.build(OWN)
     for folder in ("models", "reports"):
         shutil.rmtree(project.root / folder)
         shutil.copytree(built_project.root / folder, project.root / folder)
@@ -172,7 +172,7 @@ def test_unreadable_videos_are_listed_and_too_many_stop_the_run(project):
     assert "index.max_unreadable" in output
     assert "green/empty.mp4: the file is empty" in output
     project.set("index.max_unreadable", 0.5)
-    project.snakemake(OWN)
+    project.build(OWN)
     report = project.report()
     assert (report["videos"]["listed"], report["videos"]["rejected"]) == (12, 2)
     assert list(report["unreadable"]) == ["green/empty.mp4", "green/page.mp4"]
@@ -205,7 +205,7 @@ def test_official_lists_give_the_mean_over_splits_of_a_partial_dataset(project):
         for split, flags in enumerate(["111201", "022112", "111112"], 1):
             lines = [f"{name} {flag} \n" for name, flag in zip(names, flags, strict=True)]
             (root / f"{label}_test_split{split}.txt").write_text("".join(lines))
-    project.snakemake("reports/hmdb51_own.json")
+    project.build("reports/hmdb51_own.json")
     report = project.report("hmdb51_own")
     counts = [(split["split"], split["n_train"], split["n_test"]) for split in report["splits"]]
     assert counts == [(1, 9, 3), (2, 6, 6)]
@@ -236,7 +236,7 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     project.set("models.twostream", shared)
     project.set("models.dualstream", shared)
     targets = ["reports/my_set_twostream.json", "reports/my_set_dualstream.json"]
-    assert project.snakemake(*targets) == {"flow": 8, "tiles": 4, **dict.fromkeys(RETRAIN, 2)}
+    assert project.work_to_build(*targets) == {"flow": 8, "tiles": 4, **dict.fromkeys(RETRAIN, 2)}
     two, dual = (project.report(f"my_set_{name}stream")["splits"][0] for name in ("two", "dual"))
     assert (two["n_train"], two["n_val"], two["pathways"]["rgb"]) == (8, 0, 100)
     assert sum(dual["stream_weights"].values()) == pytest.approx(1)

@@ -76,7 +76,7 @@ def test_last_good_model_still_predicts_after_a_failed_retraining(project):
 
 
 def test_running_out_of_memory(project):
-    project.edit("own.py", "    return", "    __import__('torch').empty(2**55)\n    return")
+    project.edit("own.py", "    return", "    nn.Linear(2**28, 2**28)\n    return")
     assert "Error: Out of memory. In params.yaml" in project.run(
         "snakemake", REPORTS[1], fails=True
     )
