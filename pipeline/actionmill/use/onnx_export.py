@@ -85,6 +85,7 @@ def _write(flat: Flat, inputs: dict[str, NDArray[Any]], outputs: list[str], path
                 output_names=outputs,
                 dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),),
                 external_data=False,
+                optimize=False,  # runtimes do that as they load it, in a fraction of the time
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
