@@ -17,11 +17,18 @@ from benchmarks.measure import cold_start
 CLASSES = 400
 PARAMS = """
 models:
-  hdca:
-    inputs: {super_image: {frames: 1, size: 16}, clip: {frames: 2, size: 16}}
-    options: {spatial_width: 2, temporal_width: 2, blocks: [1]}
-    train: {epochs: 1, batch_size: 256}
+  least:
+    network: least.py
+    inputs: {clip: {frames: 2, size: 16, seconds: 0.1}}
+    train: {epochs: 1, lr: 0.01, batch_size: 256}
     test: {clips: 1, crops: 1}
+"""
+NETWORK = """
+from torch import nn
+from actionmill.models.network import Network, Pathway
+def build(options, inputs, classes):
+    body = nn.Sequential(nn.Conv3d(3, 2, 1))
+    return Network(rgb=Pathway(reads="clip", body=body, width=2, classes=classes))
 """
 INDEX_ALONE = """
 from pathlib import Path
@@ -51,7 +58,7 @@ def lay_out(root: Path, clips: int) -> None:
 
 
 if __name__ == "__main__":
-    snakemake, target = [sys.executable, "-m", "snakemake"], "reports/kinetics400_hdca.json"
+    snakemake, target = [sys.executable, "-m", "snakemake"], "reports/kinetics400_least.json"
     commands = {
         "first plan, with hashing": [*snakemake, "--dry-run", target],
         "later plan": [*snakemake, "--dry-run", target],
@@ -63,6 +70,7 @@ if __name__ == "__main__":
         os.chdir(scratch)
         project.init(Path())
         Path("params.yaml").write_text(PARAMS)
+        Path("least.py").write_text(NETWORK)
         lay_out(Path("data/raw/kinetics400"), int(sys.argv[1]))
         for name, command in commands.items():
             print(f"{name}: {cold_start(command)}", flush=True)
