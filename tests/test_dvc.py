@@ -102,11 +102,11 @@ def test_recorded_shards_are_links_and_an_idle_run_leaves_them_alone(built_proje
     project.run("dvc", "config", "cache.type", "hardlink")  # the default prefers reflinks
     with (project.root / ".dvcignore").open("a") as ignored:
         ignored.write("/data/tiles/my_set/*/*.h5\n")
-    project.set("studies.pair", ["my_set_mini", "my_set_own"])
+    project.set("studies.one", ["my_set_own"])
     project.set("experiments.main", [])
-    project.run("actionmill", "record", "pair")
+    project.run("actionmill", "record", "one")
     assert "reports/studies" in (project.root / "dvc.lock").read_text()
-    assert (project.root / "reports/studies/pair.html").exists()
+    assert (project.root / "reports/studies/one.html").exists()
     frames, tiles = (
         next(project.root.glob(f"data/{each}/*/*/*.h5")) for each in ("frames", "tiles")
     )

@@ -20,6 +20,7 @@ from actionmill.report.drawing import label
 from actionmill.report.tables import Table
 from actionmill.stages import overview
 from browser import Browser
+from media import drifting_texture, encode_quickly
 from projects import OWN_NETWORK
 
 HOSTILE = [
@@ -84,8 +85,11 @@ def test_flow_is_shown_in_the_colour_of_its_direction(project, browser):
     project.set("models.own.network", "on_flow.py")
     project.set("models.own.inputs", {"flow": {"frames": 2, "size": 24, "method": "farneback"}})
     project.set("models.own.train", UNSURE)
-    project.build(OWN)
-    browser.visit(project.root / OWN)
+    for seed in range(6):
+        video = project.root / f"data/raw/drift/{seed % 2}/x_g{seed}_c1.avi"
+        encode_quickly(video, drifting_texture(8, (32, 24), seed))
+    project.build("reports/drift_own.html")
+    browser.visit(project.root / "reports/drift_own.html")
     titles = browser.each("article:first-of-type figcaption b")
     assert titles == ["The clip", "Input: flow", "Grad-CAM: rgb"]
     flow = browser.each("article:first-of-type video", "e.src")[1]

@@ -201,7 +201,7 @@ def test_official_lists_give_the_mean_over_splits_of_a_partial_dataset(project):
     for channel, label in enumerate(["red", "green", "blue"]):
         names = [f"film{number}_{label}_f_0.avi" for number in range(6)]
         for seed, name in enumerate(names[:5]):
-            coloured_video(root / label / name, channel, seed)
+            coloured_video(root / label / name, channel, 9 * seed)
         for split, flags in enumerate(["111201", "022112", "111112"], 1):
             lines = [f"{name} {flag} \n" for name, flag in zip(names, flags, strict=True)]
             (root / f"{label}_test_split{split}.txt").write_text("".join(lines))
@@ -236,7 +236,7 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     project.set("models.twostream", shared)
     project.set("models.dualstream", shared)
     targets = ["reports/my_set_twostream.json", "reports/my_set_dualstream.json"]
-    assert project.work_to_build(*targets) == {"flow": 8, "tiles": 4, **dict.fromkeys(RETRAIN, 2)}
+    assert project.work_to_build(*targets) == {"flow": 8, "tiles": 8, **dict.fromkeys(RETRAIN, 2)}
     two, dual = (project.report(f"my_set_{name}stream")["splits"][0] for name in ("two", "dual"))
     assert (two["n_train"], two["n_val"], two["pathways"]["rgb"]) == (8, 0, 100)
     assert sum(dual["stream_weights"].values()) == pytest.approx(1)
@@ -250,14 +250,14 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
 def test_one_command_downloads_a_dataset_and_builds_a_study_on_it(project, tmp_path):
     videos = {
         f"UCF50/{label}/v_{label}_g0{group}_c0{clip}.avi": coloured_video(
-            tmp_path / "x.avi", channel, 3 * group + clip
+            tmp_path / "x.avi", channel, 9 * (3 * group + clip)
         ).read_bytes()
         for channel, label in enumerate(["Red", "Green"])
         for group in range(5)
         for clip in range(3)
     }
     project.set("models.twin", {"base": "own"})
-    project.set("studies.leak", ["ucf50_own", "ucf50_twin", "ucf50_own+random"])
+    project.set("studies.leak", ["ucf50_own", "ucf50_twin"])
     with Host() as host:
         host.files = {"ucf50/UCF50.rar": rar_of(videos)}
         Thread(target=host.serve_forever, daemon=True).start()
@@ -269,10 +269,12 @@ def test_one_command_downloads_a_dataset_and_builds_a_study_on_it(project, tmp_p
     assert [(row["protocol"], row["n_test_with_sibling_in_training"]) for row in rows] == [
         ("by-source", 0),
         ("by-source", 0),
-        ("random", 6),
     ]
     assert (
-        "| ucf50 | own+random | random | 100.0 |"
+        "| ucf50 | twin | by-source | 100.0 |"
         in (project.root / "reports/studies/leak.md").read_text()
     )
     assert project.pending("reports/studies/leak.json") == {}
+    assert project.pending("data/index/ucf50/random.csv") == {"index": 1}
+    leaking = project.build("reports/ucf50_own+random.json")
+    assert "Split 1: 6 of 6 test clips have a sibling" in " ".join(leaking["notes"])

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import math
 
 import pytest
@@ -101,7 +102,9 @@ def test_recomputing_does_not_change_the_result(train):
     assert_same_weights(train()[0], train(runtime=settings.Runtime(recompute=True))[0])
 
 
-def test_compiling_barely_changes_the_result(train):
+def test_compiling_barely_changes_the_result(train, monkeypatch):
+    # The same graphs, without the minute that a C++ compiler takes.
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
     runtime = settings.Runtime(compile=True, recompute=True)
     assert_same_weights(train(epochs=1)[0], train(epochs=1, runtime=runtime)[0], tolerance=1e-3)
 

@@ -1,19 +1,16 @@
 """Joins the pathways' probabilities. Whatever is fitted is fitted on validation clips alone."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from actionmill.evaluation.scores import Probabilities, Scores
+from actionmill.evaluation.scores import Fuse, Probabilities, Scores
 from actionmill.settings import Fusion
 
 # How strongly powers are drawn toward 1: a few validation clips must not swing them far.
 _PRIOR_STRENGTH = 1.0
 _WEIGHT_GRID = np.linspace(0, 1, 21)
-
-Fuse = Callable[[Scores], Probabilities]
 
 
 class Fitted(NamedTuple):

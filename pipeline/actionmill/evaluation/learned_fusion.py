@@ -14,9 +14,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 
 from actionmill.errors import InputError
-from actionmill.evaluation.scores import Probabilities, Scores
+from actionmill.evaluation.scores import Fuse, Probabilities, Scores
 
-Fuse = Callable[[Scores], Probabilities]
 Array = NDArray[np.float64]
 
 _CONV_GAIN = 10  # mean probabilities are small for logits
