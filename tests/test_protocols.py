@@ -135,3 +135,9 @@ def test_same_bytes_under_two_labels_are_reported():
 def test_the_source_that_is_most_of_a_class_is_trained_on():
     clips = [clip(f"{c}{n}", f"{c}/{n < 16}") for c in "abcdefgh" for n in range(20)]
     assert Counter(sides_of(index_of(clips)).values()) == {"train": 128, "test": 32}
+
+
+def test_the_users_own_validation_clips_stay_as_they_are():
+    clips = [each._replace(sides=("val",)) if each.name == "a0" else each for each in LOOSE]
+    grown = index_of([*clips, clip("a-new")], alike=[("a-new", "a0")], earlier=index_of(clips))
+    assert [each.name for each in grown.on(1, ["val"])] == ["a0"]

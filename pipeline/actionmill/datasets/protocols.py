@@ -1,14 +1,14 @@
 """Builds the index: gives each usable clip its source and, under a protocol, its sides."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from textwrap import shorten
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index, LeftOut
+from actionmill.datasets.kept import follow_old_clips, judged_rows, kept_sides
 from actionmill.datasets.manifest import BY_SOURCE, CLIP_WISE, K_FOLD, OFFICIAL, RANDOM, Manifest
 from actionmill.datasets.sources import (
-    Link,
     Links,
     likely_fragments,
     one_scene_classes,
@@ -16,6 +16,8 @@ from actionmill.datasets.sources import (
 )
 from actionmill.datasets.splits import Source, folds_of, hold_out
 from actionmill.settings import IndexSettings
+
+_BRIDGE = "it is new, and resembles clips on two sides"
 
 
 def build_index(
@@ -33,48 +35,36 @@ def build_index(
     shares = [settings.test_fraction, settings.val_fraction]
     remembers = protocol == BY_SOURCE and earlier is not None and earlier.shares == shares
     drawn = dict(earlier.drawn) if earlier and remembers else {}
-    kept = {
-        row: side
-        for row, clip in enumerate(clips)
-        if (side := drawn.get(clip.footage) or drawn.get(clip.name))
-    }
-    links = Links.known(clips) | look_alikes(clips)
-    one_scene = one_scene_classes(clips, links, _judged_rows(clips, kept))
+    kept, links = kept_sides(clips, drawn), Links.known(clips) | look_alikes(clips)
+    one_scene = one_scene_classes(clips, links, judged_rows(clips, kept))
     usable = links.usable(clips, one_scene)
     new = [row for row in range(len(clips)) if row not in kept]
-    bridges = _follow_old_clips(sources_among(new, links.firm), usable, kept)
+    bridges = follow_old_clips(sources_among(new, links.firm), usable, kept)
+    left_out += [LeftOut(clips[row].name, UNASSIGNED, _BRIDGE) for row in sorted(bridges)]
     rows = [row for row in range(len(clips)) if row not in bridges]
     sources = sources_among(rows, usable)
-    fragments = set() if protocol in CLIP_WISE else likely_fragments(clips, sources)
-    clips = _named_by_source(clips, sources)
+    named = _named_by_source(clips, sources)
+    if protocol in CLIP_WISE:
+        sources = [[row] for row in rows]
     free, finer = (
         [source for source in each if source[0] not in kept]
-        for each in (
-            [[row] for row in rows] if protocol in CLIP_WISE else sources,
-            sources_among(rows, links.firm),
-        )
+        for each in (sources, sources_among(rows, links.firm))
     )
-    columns = []
-    for sides in _sides_before_drawing(clips, free, protocol, manifest.protocol, settings.folds):
-        has_own_validation = VAL in sides
-        sides = [
-            "" if row in bridges else kept.get(row, side) if side == TRAIN else side
-            for row, side in enumerate(sides)
-        ]
+    settled, columns = kept | dict.fromkeys(bridges, ""), []
+    for own in _sides_before_drawing(named, free, protocol, manifest.protocol, settings.folds):
+        sides = [settled.get(row, side) if side == TRAIN else side for row, side in enumerate(own)]
         if protocol in (BY_SOURCE, RANDOM):
-            sides = hold_out(clips, free, sides, TEST, settings.test_fraction, fragments)
-        if not has_own_validation:
-            sides = hold_out(clips, free, sides, VAL, settings.val_fraction)
+            fragments = likely_fragments(clips, sources)
+            sides = hold_out(named, free, sides, TEST, settings.test_fraction, fragments)
+        if VAL not in own:
+            sides = hold_out(named, free, sides, VAL, settings.val_fraction)
         if VAL not in sides:  # two scenes a class: the one that is not tested must serve for both
-            sides = hold_out(clips, finer, sides, VAL, settings.val_fraction)
+            sides = hold_out(named, finer, sides, VAL, settings.val_fraction)
+        if protocol == BY_SOURCE:  # the user's own validation clips were not drawn
+            for row in (row for row in rows if own[row] == TRAIN):
+                drawn[clips[row].footage] = drawn[clips[row].name] = sides[row]
         columns.append(sides)
-    left_out += [
-        LeftOut(clips[row].name, UNASSIGNED, "it is new, and resembles clips on two sides")
-        for row in sorted(bridges)
-    ]
-    placed = [clips[row]._replace(sides=tuple(sides[row] for sides in columns)) for row in rows]
-    if protocol == BY_SOURCE:
-        drawn |= {mark: clip.sides[0] for clip in placed for mark in (clip.footage, clip.name)}
+    placed = [named[row]._replace(sides=tuple(sides[row] for sides in columns)) for row in rows]
     notes = list(_notes(placed, one_scene, len(bridges)))
     return Index(protocol, placed, left_out, notes, shares, drawn)
 
@@ -92,40 +82,6 @@ def _sift(manifest: Manifest, rejected: Mapping[str, str]) -> tuple[list[Clip], 
         else:
             clips.append(clip)
     return clips, left_out
-
-
-def _judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:
-    """A class that is split already is judged by its old clips: a new one may bridge them all."""
-    tested = {clips[row].label for row, side in kept.items() if side == TEST}
-    return [row for row, clip in enumerate(clips) if row in kept or clip.label not in tested]
-
-
-def _follow_old_clips(
-    units: Sequence[Source], links: Sequence[Link], kept: dict[int, str]
-) -> set[int]:
-    """Gives new clips the side of what they are linked to, spreading out from the old ones.
-
-    Returns the bridges: those linked to two sides. The clips of a unit share their fate.
-    """
-    neighbours, unit_of = defaultdict(list), {row: unit for unit in units for row in unit}
-    for first, second in links:
-        neighbours[first].append(second)
-        neighbours[second].append(first)
-    bridges: set[int] = set()
-    settled = deque(kept)
-    while settled:
-        for row in neighbours[settled.popleft()]:
-            if row not in kept and row not in bridges:
-                unit = unit_of[row]
-                sides = {
-                    kept[other] for each in unit for other in neighbours[each] if other in kept
-                }
-                if len(sides) > 1:
-                    bridges.update(unit)
-                else:
-                    kept.update(dict.fromkeys(unit, sides.pop()))
-                    settled.extend(unit)
-    return bridges
 
 
 def _named_by_source(clips: Sequence[Clip], sources: Sequence[Source]) -> list[Clip]:
