@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError, check_format
@@ -92,6 +93,13 @@ def load_weights(run: RunFolder) -> dict[str, Tensor]:
         raise InputError(f"{run.weights} is damaged. {_REMEDY}") from None
 
 
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Drawing weights that are about to be replaced takes a second for a large network."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return kwargs["tensor"] if func is nn.init.kaiming_uniform_ else func(*args, **kwargs or {})
+
+
 def _own_network_file(run: RunFolder, card: ModelCard) -> Path:
     """It is named from the project's folder, which is above the model or is the current one."""
     name = card.settings["network"]
@@ -110,6 +118,7 @@ def load_model(run: RunFolder) -> tuple[Network, ModelCard]:
     settings = card.settings
     if settings["network"].endswith(".py"):
         settings = settings | {"network": str(_own_network_file(run, card))}
-    network = build_network(Model.model_validate(settings), len(card.classes))
+    with _WithoutRandomWeights():
+        network = build_network(Model.model_validate(settings), len(card.classes))
     network.load_state_dict(load_weights(run))
     return network.eval(), card

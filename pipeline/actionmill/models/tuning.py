@@ -44,6 +44,13 @@ def for_inference(network: Module) -> Module:
     return folded
 
 
+def unfuse_attention(network: nn.Module) -> None:
+    """In timm's transformers: on a CPU in bf16, the fused kernel is the slower one."""
+    for module in network.modules():
+        if getattr(module, "fused_attn", False):
+            module.fused_attn = False  # type: ignore[assignment]
+
+
 def cast_large_layers(network: nn.Module) -> None:
     """To bf16, once: autocast would do the same to their weights in every pass."""
     for layer in network.modules():

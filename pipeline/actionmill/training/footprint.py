@@ -25,7 +25,8 @@ class Footprint(NamedTuple):
 
 def measure(network: Network, inputs: Mapping[str, Tensor], hardware: Hardware) -> Footprint:
     """From a pass through a copy, which leaves the statistics alone and keeps no activation."""
-    network = copy.deepcopy(network).train()
+    unused = {id(each): each for each in network.pathways_where(frozen=True).values()}
+    network = copy.deepcopy(network, unused).train()
     counted = {StorageWeakRef(parameter.untyped_storage()) for parameter in network.parameters()}
     kept: Counter[int] = Counter()  # bytes, by the block that keeps them
     block_inputs: list[int] = []

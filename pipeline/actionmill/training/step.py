@@ -57,6 +57,7 @@ class Stepper:
         self.network = tuning.place(network, hardware.device)
         if hardware.device.type == "cpu" and hardware.bf16:
             short_clips.guard(network)
+            tuning.unfuse_attention(network)
         self._samples, self._training, self._hardware = samples, samples.training, hardware
         two_samples, _ = default_collate([samples[0, 0, 0]] * 2)
         self.footprint = measure(network, self._inputs(two_samples), hardware)
