@@ -200,3 +200,8 @@ def test_listing_follows_links(tmp_path):
     Path("mine").mkdir()
     Path("mine/a").symlink_to(tmp_path / "data/raw/elsewhere")
     assert scan(Path("mine")) == Listing(Path("mine"), ["a/x.mp4"], [])
+
+
+def test_shards_grow_in_step_with_the_clips():
+    put("mine", [f"{number % 2}/{number}.mp4" for number in range(5 * 256)])
+    assert survey("mine", None).shards == 5

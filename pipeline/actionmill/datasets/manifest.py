@@ -1,5 +1,6 @@
 """The versioned list of a dataset's videos. It drives the plan, also where the videos are not."""
 
+import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ CLIP_WISE = (RANDOM, "kfold")  # the papers' protocols, which pay no heed to sou
 
 _CLIPS_PER_SHARD = 256
 _SOURCE_BYTES_PER_SHARD = 2**28
-_SHARD_COUNTS = [2**power for power in range(2, 12)]
+_FEWEST_SHARDS, _MOST_SHARDS = 4, 2048
 
 
 @dataclass(frozen=True)
@@ -109,4 +110,4 @@ def _shard_count(clips: list[Clip]) -> int:
         sum(clip.is_cached for clip in clips) / _CLIPS_PER_SHARD,
         sum({clip.video: clip.size for clip in clips}.values()) / _SOURCE_BYTES_PER_SHARD,
     )
-    return next((count for count in _SHARD_COUNTS if count >= wanted), _SHARD_COUNTS[-1])
+    return min(max(math.ceil(wanted), _FEWEST_SHARDS), _MOST_SHARDS)
