@@ -33,7 +33,7 @@ def flow(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> Floats:
     for images in reversed(levels):
         start = [component / np.float32(_LEVEL_SCALE) for component in components]
         components = _refine(start, *images, workspace)
-    return np.stack(components, axis=-1)
+    return np.asarray(cv2.merge(components), np.float32)
 
 
 def _pyramid(grey: NDArray[np.uint8]) -> Iterator[Floats]:

@@ -19,12 +19,12 @@ from numpy.typing import NDArray
 from actionmill.video.tvl1_lanes import (
     LANES,
     Lanes,
-    add_halves,
     load,
     maximum,
     minimum,
     sqrt,
     store,
+    weigh_quarters,
     zeros,
 )
 
@@ -47,7 +47,7 @@ MARGIN = LANES
 _LAG = 2  # rows by which the duals trail the flow, since they need the finished row below
 
 _TAPS = 4  # of bicubic interpolation, along each axis
-_CHANNELS = 4  # brightness, its two gradients and a spare, so that two pixels fill a vector
+_CHANNELS = 4  # brightness, its two gradients and a spare, so that a row of taps fills a vector
 _SUBPIXEL_BITS = 8
 _SUBPIXELS = 1 << _SUBPIXEL_BITS
 
@@ -157,10 +157,7 @@ def _blend_rows(texture: Floats, top: int, left: int, subpixel: np.uintp) -> Lan
 def _sample(texture: Floats, tap_x: int, tap_y: int) -> tuple[float, float, float, float]:
     left, across = tap_x >> _SUBPIXEL_BITS, tap_x & (_SUBPIXELS - 1)
     top, down = tap_y >> _SUBPIXEL_BITS, np.uintp(tap_y & (_SUBPIXELS - 1))
-    return add_halves(
-        _blend_rows(texture, top, left, down) * load(_COLUMN_WEIGHTS, (across, 0))
-        + _blend_rows(texture, top, left + 2, down) * load(_COLUMN_WEIGHTS, (across, LANES))
-    )
+    return weigh_quarters(_blend_rows(texture, top, left, down), load(_COLUMN_WEIGHTS, (across, 0)))
 
 
 @_kernel("(float32[:, :, ::1], float32[:, ::1], float32[:, ::1])")
@@ -278,7 +275,7 @@ def iterate(state: Floats, width: int, count: int) -> float:
                 change = change + _update_rows(state, y, last_has_right_neighbour)
             else:  # compiled without the sums
                 _update_rows(state, y, last_has_right_neighbour)
-    return (sum(add_halves(change)) / (height * width)) ** 0.5
+    return (sum(weigh_quarters(change, zeros() + 1)) / (height * width)) ** 0.5
 
 
 @_inlined

@@ -1,14 +1,14 @@
-"""Eight float32 values as one number, for numba kernels.
+"""Sixteen float32 values as one number, for numba kernels.
 
 The compiler vectorises only long, plain loops. Spelling the vectors out lets a kernel visit
-scattered blocks of pixels at full speed. LLVM maps them to whatever the CPU has: AVX, SSE or NEON.
+scattered blocks of pixels at full speed. LLVM maps them to the vectors that the CPU has.
 
 numba checks only a kernel's own file when it reuses compiled code. After editing this one, delete
 the `.nbi` files in `__pycache__`.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+LANES = 16
 Lanes = Any  # exists only inside compiled code, where it takes + - * and /
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -34,8 +34,16 @@ _lanes = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(order))
+def _shuffle(builder: Any, vector: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(list(order)))
+
+
+def _call(builder: Any, name: str, vectors: Sequence[Any]) -> Any:
+    """One of LLVM's own functions."""
+    vector = vectors[0].type
+    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    full_name = f"llvm.{name}.v{vector.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), vectors)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -83,26 +91,26 @@ def store(_: Any, array: Any, index: Any, values: Any) -> _Typed:
 
 @_intrinsic
 def sqrt(_: Any, values: Any) -> _Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
-        return builder.call(root, args)
-
-    return _lanes(_lanes), emit
+    return _lanes(_lanes), lambda context, builder, signature, args: _call(builder, "sqrt", args)
 
 
 @_intrinsic
-def add_halves(_: Any, values: Any) -> _Typed:
-    """The first four lanes plus the last four, as a tuple of numbers."""
-    half = LANES // 2
+def weigh_quarters(_: Any, values: Any, weights: Any) -> _Typed:
+    """The weighted sum of the four groups of four lanes, as a tuple of four numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        swapped = _shuffle(builder, args[0], [(lane + half) % LANES for lane in range(LANES)])
-        total = builder.fadd(args[0], swapped)
-        numbers = [builder.extract_element(total, _INT32(lane)) for lane in range(half)]
+        low, high = (
+            [_shuffle(builder, each, half) for each in args] for half in (range(8), range(8, 16))
+        )
+        # Spelled out, so that it rounds alike whatever the width of the CPU's vectors.
+        pairs = _call(builder, "fmuladd", [*low, builder.fmul(*high)])
+        total = builder.fadd(
+            _shuffle(builder, pairs, range(4)), _shuffle(builder, pairs, range(4, 8))
+        )
+        numbers = [builder.extract_element(total, _INT32(lane)) for lane in range(4)]
         return context.make_tuple(builder, signature.return_type, numbers)
 
-    return types.UniTuple(types.float32, half)(_lanes), emit
+    return types.UniTuple(types.float32, 4)(_lanes, _lanes), emit
 
 
 def _define(function: Callable[..., Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
