@@ -195,3 +195,17 @@ def test_bf16_gradient_is_right_on_a_clip_shorter_than_the_kernel(frames, depth)
     with torch.autocast("cpu", torch.bfloat16):
         (found,) = torch.autograd.grad(layer(clips).square().sum(), layer.weight)
     assert (found - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.parametrize(("side", "kernel", "stride"), [(8, 3, 2), (7, 3, 2), (9, 5, 2), (1, 3, 3)])
+def test_strided_depthwise_gradients_are_torchs(side, kernel, stride):
+    layer = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False).double()
+    pictures = tuning.channels_last(torch.randn(2, 6, side, side + 1)).double().requires_grad_()
+
+    def gradients():
+        return torch.autograd.grad(layer(pictures).square().sum(), [pictures, layer.weight])
+
+    expected = gradients()
+    tuning.for_bf16_training_on_cpu(layer)
+    assert type(layer) is not torch.nn.Conv2d
+    torch.testing.assert_close(gradients(), expected)

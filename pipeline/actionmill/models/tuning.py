@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torch.utils.checkpoint import checkpoint
 
+from actionmill.models import short_clips, strided_depthwise
+
 Module = TypeVar("Module", bound=nn.Module)
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -44,11 +46,14 @@ def for_inference(network: Module) -> Module:
     return folded
 
 
-def unfuse_attention(network: nn.Module) -> None:
-    """In timm's transformers: on a CPU in bf16, the fused kernel is the slower one."""
+def for_bf16_training_on_cpu(network: nn.Module) -> None:
+    short_clips.guard(network)
+    strided_depthwise.speed_up(network)
     for module in network.modules():
-        if getattr(module, "fused_attn", False):
+        if getattr(module, "fused_attn", False):  # timm's; here the fused kernel is the slower one
             module.fused_attn = False  # type: ignore[assignment]
+        if type(module) is nn.ReLU6:  # in place, it first copies its input for the backward pass
+            module.inplace = False
 
 
 def cast_large_layers(network: nn.Module) -> None:

@@ -15,7 +15,7 @@ from actionmill.errors import InputError
 from actionmill.hardware import Hardware
 from actionmill.loading.datasets import Batch, TrainingSamples
 from actionmill.loading.pixels import Packed, on_device
-from actionmill.models import short_clips, tuning
+from actionmill.models import tuning
 from actionmill.models.network import Network, Output
 from actionmill.settings import Runtime
 from actionmill.training.footprint import measure
@@ -56,8 +56,7 @@ class Stepper:
     def __init__(self, network: Network, samples: TrainingSamples, hardware: Hardware) -> None:
         self.network = tuning.place(network, hardware.device)
         if hardware.device.type == "cpu" and hardware.bf16:
-            short_clips.guard(network)
-            tuning.unfuse_attention(network)
+            tuning.for_bf16_training_on_cpu(network)
         self._samples, self._training, self._hardware = samples, samples.training, hardware
         two_samples, _ = default_collate([samples[0, 0, 0]] * 2)
         self.footprint = measure(network, self._inputs(two_samples), hardware)
