@@ -20,6 +20,7 @@ from actionmill.models.saved import build_network
 from actionmill.settings import FrameSettings, Runtime
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
+from actionmill.video.packets import PackedVideo
 from benchmarks.frames import Caches
 from benchmarks.measure import Row, Work, race_apart, shipped_model
 
@@ -64,7 +65,8 @@ def _samples(name: str, source, clips) -> TrainingSamples:
 def _network_and_batch(name: str, video: Path):
     model = shipped_model(name)
     network = build_network(model, CLASSES)
-    source = HeldSource.of(frames_to_cache(video, FrameSettings()), model.inputs, threads=1)
+    frames = PackedVideo.of(frames_to_cache(video, FrameSettings()))
+    source = HeldSource.of(frames, model.inputs, threads=1)
     samples = _samples(name, source.for_pathways(network.pathways_where(frozen=False)), [CLIP])
     planes, _ = default_collate([samples[0, place, 0] for place in range(BATCHES[name])])
     return network, samples, (planes, torch.arange(BATCHES[name]))

@@ -1,6 +1,7 @@
 """Datasets as users bring them: awkward, growing, and with leaks that no name gives away."""
 
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -87,6 +88,29 @@ def test_run_whose_shards_will_not_fit_is_refused_before_any_job(project, monkey
     with pytest.raises(actionmill.InputError, match="The shards need about"):
         project.build("reports/my_set_own.json")
     assert not list(project.root.glob("data/frames/my_set/*20fps"))
+
+
+def test_room_is_checked_on_each_disk(tmp_path, monkeypatch):
+    roomy, tight = tmp_path / "frames/mine", Path("/dev/flow/mine")
+    free = {tmp_path: 100, Path("/dev"): 10}
+    monkeypatch.setattr(disk.shutil, "disk_usage", lambda path: SimpleNamespace(free=free[path]))
+    disk.check_room({roomy: 95, tight: 9})
+    with pytest.raises(actionmill.InputError, match="and /dev has"):
+        disk.check_room({roomy: 1, tight: 11})
+    with pytest.raises(actionmill.InputError, match="The shards need about"):
+        disk.check_room({roomy: 60, tmp_path / "tiles": 60})
+
+
+def test_edited_index_is_rebuilt_and_a_damaged_record_of_the_draw_is_named(project):
+    table, about = project.root / "data/index/my_set.csv", "data/index/my_set/about.json"
+    before = table.read_text()
+    table.write_text(before.replace(",", ";"))
+    project.build("reports/my_set_own.json")
+    assert table.read_text() == before
+    for damage in "{", "[]", '{"format": 1}':
+        (project.root / about).write_text(damage)
+        with pytest.raises(actionmill.InputError, match=f"{about} is damaged"):
+            project.build("reports/my_set_own.json")
 
 
 def test_added_videos_move_no_old_clip_and_a_re_encoded_copy_follows_its_original(project):

@@ -62,3 +62,14 @@ def test_help_imports_no_torch(tmp_path):
     output = Project(tmp_path).run(sys.executable, "-X", "importtime", "-m", "actionmill", "--help")
     assert "predict" in output
     assert not re.search(r"\| +(torch|numpy)$", output, re.MULTILINE)
+
+
+def test_imports_run_down_the_layout_in_the_docs():
+    table = (template() / "docs/development.md").read_text().partition("## Layout")[2]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+    level = {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)[./]", row)}
+    package = template() / "pipeline/actionmill"
+    for file in set(package.rglob("*.py")) - set(package.glob("__*.py")):
+        own = file.relative_to(package).parts[0].removesuffix(".py")
+        imported = re.findall(r"^ *from actionmill(?:\.| import )(\w+)", file.read_text(), re.M)
+        assert not [name for name in imported if level[name] < level[own]], file

@@ -165,6 +165,14 @@ def test_timeline_finds_the_change_and_the_render_keeps_the_sound(tmp_path):
     assert np.abs(after[0, :16, :40].astype(int) - after[-1, :16, :40]).max() > 100
 
 
+def test_long_video_is_sought_in_and_judged_as_after_a_whole_pass(tmp_path, monkeypatch):
+    long = encode(tmp_path / "long.mp4", np.tile(actionmill.read_video(FALL), (400, 1, 1, 1)))
+    model = actionmill.load(HDCA)
+    expected = model.predict(long, start=0).probabilities
+    monkeypatch.delattr("actionmill.use.model.frames_to_cache")
+    assert model.predict(long).probabilities == pytest.approx(expected, abs=0.02)
+
+
 def test_timeline_holds_one_window_and_covers_every_moment():
     sizes = []
 

@@ -18,7 +18,6 @@ from actionmill.params import Catalog
 from actionmill.planning.disk import size, typical_clip
 from actionmill.planning.estimate import span
 from actionmill.project import template
-from actionmill.settings import FlowInput, StillsInput
 from actionmill.video.decode import Facts, UnreadableVideo, verify
 
 _MOST_LISTED = 30
@@ -117,10 +116,8 @@ def _price(
 ) -> Iterator[str]:
     params, model = catalog.params, catalog.model(model_name, folder.absolute().name)
     typical = typical_clip(folder, clips, params.frames)
-    per_clip = typical.bytes_in("frames", None)
-    for each in model.inputs.declared().values():
-        per_clip += typical.bytes_in("tiles", each.frames) if isinstance(each, StillsInput) else 0
-        per_clip += typical.bytes_in("flow", each.cache) if isinstance(each, FlowInput) else 0
+    caches = {("frames", None), *((e.stage, e.cache) for e in model.inputs.declared().values())}
+    per_clip = sum(typical.bytes_in(*cache) for cache in caches)
     yield (
         f"Disk for {model_name}: about {size(per_clip * len(clips))}, of "
         f"{size(shutil.disk_usage('.').free)} free here. DVC's cache may take as much again."

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from actionmill import garbage
 from actionmill.datasets.scan import videos_in
 from actionmill.errors import InputError, exiting_on_bad_input, printable
 from actionmill.files import check_new_output
@@ -20,6 +21,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _start() -> None:
+    garbage.collect_rarely()
 
 
 @app.command()

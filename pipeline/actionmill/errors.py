@@ -6,6 +6,19 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MOST_NAMES_LISTED = 20
+_REMEDIES = {
+    "The disk is full. Make room and run the command again: finished work is kept.": (
+        "No space left on device",
+        "Disk quota exceeded",
+    ),
+    "Out of memory. In params.yaml, set the model's train.micro_batch, or lower its "
+    "train.batch_size or its inputs' size, or runtime.workers.": (
+        "MemoryError",
+        "allocate memory",
+        "bad_alloc",
+        "is killed by signal: Killed",
+    ),
+}
 
 
 class InputError(Exception):
@@ -41,6 +54,21 @@ def check_format(path: object, found: object, supported: int) -> None:
             f"{path} has format version {found}, and this actionmill reads up to version "
             f"{supported}. Upgrade actionmill."
         )
+
+
+def explanation_of(error: BaseException) -> str | None:
+    """Libraries wrap a full disk or memory in errors of their own, so their texts are searched."""
+
+    def causes(cause: BaseException | None) -> Iterator[str]:
+        while cause:
+            yield f"{type(cause).__name__}: {cause}"
+            cause = cause.__cause__ or cause.__context__
+
+    if isinstance(error, InputError):
+        return str(error)
+    told = " ".join(causes(error))
+    known = (remedy for remedy, signs in _REMEDIES.items() if any(s in told for s in signs))
+    return next(known, str(error) if isinstance(error, OSError) else None)
 
 
 @contextmanager

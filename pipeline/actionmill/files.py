@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from actionmill.errors import InputError
+from actionmill.errors import InputError, check_format
 
 # A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -52,6 +52,17 @@ def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+@contextmanager
+def stored_json(path: Path, supported: int, remedy: str) -> Iterator[dict[str, Any]]:
+    """A versioned file's content. Whatever shows it to be malformed, also in the block, says so."""
+    try:
+        content = read_json(path)
+        check_format(path, content.pop("format"), supported)
+        yield content
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged. {remedy}") from None
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from actionmill.errors import InputError, check_format, suggest
-from actionmill.files import file_digest, read_json, write_json
+from actionmill.errors import InputError, suggest
+from actionmill.files import file_digest, read_json, stored_json, write_json
 from actionmill.params import built_in_testing
 from actionmill.runs import RunFolder
 from actionmill.settings import Model
@@ -51,7 +51,8 @@ def settings_after_training(run: RunFolder, card: Mapping[str, Any]) -> dict[str
     folder = run.path.resolve().parent
     report = folder.parent.parent / "reports" / f"{folder.name}.json"
     if report.exists() and run.scores.exists():
-        return {key: read_json(report)["settings"][key] for key in _AFTER_TRAINING}
+        settings = read_json(report)["settings"]
+        return {key: settings[key] for key in _AFTER_TRAINING}
     held_out_to_fuse = card["validated_on"] and card["settings"]["train"]["keep"] == "last"
     return {
         "test": built_in_testing(card["settings"]["network"]),
@@ -62,12 +63,8 @@ def settings_after_training(run: RunFolder, card: Mapping[str, Any]) -> dict[str
 def _stored(run: RunFolder) -> dict[str, Any] | None:
     if not run.experiment.exists():
         return None
-    try:
-        stored = read_json(run.experiment)
-    except ValueError:
-        raise InputError(f"{run.experiment} is damaged. Build its report again.") from None
-    check_format(run.experiment, stored["format"], FORMAT)
-    return stored
+    with stored_json(run.experiment, FORMAT, "Build its report again.") as stored:
+        return {key: dict(stored[key]) for key in ("settings", "splits")}
 
 
 def _digests(run: RunFolder) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Typed settings. docs/settings.md describes each one for users."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -73,6 +73,13 @@ class Input(Settings):
     crop: Literal["multi-scale", "center", "random", "whole"] = "multi-scale"
     zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
 
+    stage: ClassVar[str] = "frames"  # the one whose shards it is read from
+
+    @property
+    def cache(self) -> "int | FlowCache | None":
+        """What decides those shards' content, beyond the frames."""
+        return None
+
 
 class Augmentation(Settings):
     """HTB-ResNeSt's. Shifts are shares of the crop's side, and angles are degrees."""
@@ -101,6 +108,12 @@ class ClipInput(Input):
 
 class StillsInput(Input):
     """Frames spread over the whole video."""
+
+    stage = "tiles"
+
+    @property
+    def cache(self) -> int:
+        return self.frames
 
 
 class SuperImageInput(StillsInput):
@@ -132,6 +145,8 @@ class FlowInput(Input):
     short_side: int = Field(default=128, ge=16, le=1000, multiple_of=2)
     segments: int = Field(default=1, ge=1, le=64)
     remove_mean: bool = False
+
+    stage = "flow"
 
     @property
     def cache(self) -> FlowCache:

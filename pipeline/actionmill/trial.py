@@ -19,7 +19,7 @@ from actionmill.settings import FlowInput, Model
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.derived import flow_packets
-from actionmill.video.packets import PackedVideo, compress
+from actionmill.video.packets import PackedVideo
 
 _CLIPS, _SECONDS, _BATCH = 3, 3, 2
 
@@ -30,16 +30,15 @@ def time_stages(
     cores, per_frame = joblib.cpu_count(), []
     for clip in clips[:: 1 + len(clips) // _CLIPS]:
         start, began = clip.start or 0, time.perf_counter()
-        frames = list(
+        video = PackedVideo.of(
             frames_to_cache(folder / clip.video, params.frames, start=start, end=start + _SECONDS)
         )
-        video = PackedVideo.in_memory(compress(frames))
         per_frame.append((time.perf_counter() - began) / len(video))
     seconds = {"decoding": fmean(per_frame) * typical.frames * len(clips) / cores}
-    source = HeldSource.of(frames, model.inputs, cores)  # which also compiles the flow's kernels
+    source = HeldSource.of(video, model.inputs, cores)
     if isinstance(flow := model.inputs.flow, FlowInput):
-        per_field = _timed(lambda: list(flow_packets(video, flow.cache))) / len(
-            source.videos["flow"]
+        per_field = _warm(lambda: list(flow_packets(video, flow.cache))) / len(
+            source.videos["flow"].times
         )
         seconds["flow"] = per_field * typical.fields(flow.cache) * len(clips) / cores
 

@@ -8,12 +8,15 @@ from functools import cache
 import joblib
 from snakemake.utils import available_cpu_count
 
+from actionmill import garbage
 from actionmill.errors import InputError, exiting_on_bad_input
 from actionmill.planning.dataset import VideosNeeded
 from actionmill.planning.placement import SUBMITTED_VARIABLE, Placement
 from actionmill.planning.session import Session
 from actionmill.planning.task import VERSIONS
 from actionmill.planning.tickets import FOLDER_VARIABLE, announced_runtime
+
+garbage.collect_rarely()
 
 HOST_CPUS = joblib.cpu_count()
 PYTHON = shlex.quote(sys.executable)

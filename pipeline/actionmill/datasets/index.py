@@ -1,13 +1,12 @@
 """The index: every usable clip with its label and sides, and why each other clip is left out."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from actionmill.datasets.clips import Clip
-from actionmill.errors import check_format
-from actionmill.files import read_csv, read_json, write_csv, write_json
+from actionmill.files import read_csv, stored_json, write_csv, write_json
 
 FORMAT = 1
 UNASSIGNED, MISSING, REJECTED = "unassigned", "missing", "rejected"
@@ -58,9 +57,8 @@ class Index:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        table, left_out, about_path = index_files(path)
-        about = read_json(about_path)
-        check_format(path, about["format"], FORMAT)
+        table, left_out, _ = index_files(path)
+        described, digests = cls.read_description(path)
         clips = [
             Clip(
                 row["video"],
@@ -69,11 +67,18 @@ class Index:
                 sides=tuple(side for column, side in row.items() if column.startswith("split")),
                 start=float(row["start"]) if row["start"] else None,
                 end=float(row["end"]) if row["end"] else None,
-                sha256=about["sha256"][row["video"]],
+                sha256=digests[row["video"]],
             )
             for row in read_csv(table)
         ]
-        described = {key: about[key] for key in _DESCRIBED if key in about}
-        return cls(
-            clips=clips, left_out=[LeftOut(**row) for row in read_csv(left_out)], **described
+        return replace(
+            described, clips=clips, left_out=[LeftOut(**row) for row in read_csv(left_out)]
         )
+
+    @classmethod
+    def read_description(cls, path: Path) -> tuple[Self, dict[str, str]]:
+        """The index without its tables, which a user may have edited, and each video's digest."""
+        remedy = "Run `dvc checkout`, or delete it to have the split drawn anew."
+        with stored_json(index_files(path)[2], FORMAT, remedy) as about:
+            described = {key: about[key] for key in _DESCRIBED if key in about}
+            return cls(clips=[], left_out=[], **described), about["sha256"]

@@ -11,8 +11,7 @@ from tqdm import tqdm
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
 from actionmill.datasets.known import MANIFESTS, RAW, layout_of
 from actionmill.datasets.scan import scan
-from actionmill.errors import InputError, check_format
-from actionmill.files import DigestMemo, read_json, remembered_digests, write_json
+from actionmill.files import DigestMemo, remembered_digests, stored_json, write_json
 
 FORMAT = 1
 OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"
@@ -32,13 +31,15 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            stored = read_json(path)
-        except ValueError:
-            raise InputError(f"{path} is damaged. Run `dvc checkout`, or delete it.") from None
-        check_format(path, stored["format"], FORMAT)
-        clips = [Clip(row[0], row[1], row[2], tuple(row[3]), *row[4:]) for row in stored["clips"]]
-        return cls(stored["protocol"], stored["shards"], clips)
+        with stored_json(path, FORMAT, "Run `dvc checkout`, or delete it.") as stored:
+            clips = [
+                Clip(row[0], row[1], row[2], tuple(row[3]), *row[4:]) for row in stored["clips"]
+            ]
+            return cls(stored["protocol"], stored["shards"], clips)
+
+    @property
+    def cached_clips(self) -> list[Clip]:
+        return [clip for clip in self.clips if clip.is_cached]
 
     def write(self, path: Path) -> None:
         write_json(path, {"format": FORMAT, "columns": Clip._fields, **vars(self)}, indent=None)
@@ -47,7 +48,7 @@ class Manifest:
         """A protocol's splits, counted from 1, without those that lack videos on a side."""
         if protocol not in (OFFICIAL, GIVEN):
             return list(range(1, 1 + (folds if protocol in K_FOLD else 1)))
-        columns = zip(*(clip.sides for clip in self.clips if clip.is_cached), strict=True)
+        columns = zip(*(clip.sides for clip in self.cached_clips), strict=True)
         return [number for number, sides in enumerate(columns, 1) if {TRAIN, TEST} <= set(sides)]
 
 
@@ -97,11 +98,8 @@ def vanished(stored: Manifest, current: Manifest) -> list[str]:
     paths, contents = {clip.video for clip in there}, {clip.sha256 for clip in there}
     return [
         clip.video
-        for clip in stored.clips
-        if clip.is_cached
-        and clip.sha256 != UNOPENABLE
-        and clip.video not in paths
-        and clip.sha256 not in contents
+        for clip in stored.cached_clips
+        if clip.sha256 != UNOPENABLE and clip.video not in paths and clip.sha256 not in contents
     ]
 
 

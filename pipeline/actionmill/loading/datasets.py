@@ -1,6 +1,5 @@
 """Torch datasets over the shards, and their loaders."""
 
-import copy
 import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,9 +20,8 @@ from actionmill.loading.pixels import Packed
 from actionmill.settings import Inputs, Testing, Training
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import shard_holding
-from actionmill.video.derived import as_cached
-from actionmill.video.packets import PackedVideo
-from actionmill.video.timing import TimedFrame
+from actionmill.video.derived import derived_from
+from actionmill.video.packets import Video
 
 _GRACE_SECONDS = 60
 
@@ -53,7 +51,7 @@ class Source:
         names = {name for pathway in pathways.values() for name in pathway.reads}
         return replace(self, feeds={name: self.feeds[name] for name in sorted(names)})
 
-    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
+    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, Video]]:
         for name, feed in self.feeds.items():
             yield name, feed, shard_holding(clip.name, self.shards[name]).video(clip.name)
 
@@ -65,13 +63,13 @@ class Source:
 class HeldSource(Source):
     """One video in memory, as each input's shards would hold it. It stands for every clip."""
 
-    videos: Mapping[str, PackedVideo]
+    videos: Mapping[str, Video]
 
     @classmethod
-    def of(cls, frames: Iterable[TimedFrame], inputs: Inputs, threads: int) -> Self:
-        return cls(feeds_for(inputs), {}, as_cached(frames, inputs, threads))
+    def of(cls, frames: Video, inputs: Inputs, threads: int) -> Self:
+        return cls(feeds_for(inputs), {}, derived_from(frames, inputs, threads))
 
-    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, PackedVideo]]:
+    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, Video]]:
         return ((name, feed, self.videos[name]) for name, feed in self.feeds.items())
 
 
@@ -88,11 +86,11 @@ class TrainingSamples(Dataset[Sample]):
         epoch, place, row = draw
         rng = np.random.default_rng([self.training.seed, epoch, place, 1])
         flip = self.training.flip and rng.random() < 0.5
-        opened = self.source.open(self.clips[row])
-        # Each input draws the same numbers, so that inputs with one kind of crop share it.
-        inputs = {
-            name: feed.sample(video, copy.deepcopy(rng), flip=flip) for name, feed, video in opened
-        }
+        inputs, state = {}, rng.bit_generator.state
+        for name, feed, video in self.source.open(self.clips[row]):
+            # Each input draws the same numbers, so that inputs with one kind of crop share it.
+            rng.bit_generator.state = state
+            inputs[name] = feed.sample(video, rng, flip=flip)
         return inputs, int(self.labels[row])
 
     def __getitems__(self, draws: list[Draw]) -> list[Sample]:

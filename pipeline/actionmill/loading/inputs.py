@@ -16,7 +16,7 @@ from actionmill.loading.feed import Feed, Size
 from actionmill.loading.pixels import Packed
 from actionmill.settings import ClipInput, FlowInput, Inputs, StillsInput, SuperImageInput
 from actionmill.video import sampling
-from actionmill.video.packets import PackedVideo
+from actionmill.video.packets import Video
 from actionmill.video.sampling import Indices
 
 _NOISE_FLOOR = 0.02  # keeps the differences of a still clip from being scaled up
@@ -25,9 +25,7 @@ _NOISE_FLOOR = 0.02  # keeps the differences of a still clip from being scaled u
 class ColourFeed(Feed):
     """Gives (N, 3, T, H, W)."""
 
-    def _cut(
-        self, video: PackedVideo, indices: Indices, box: Box, size: Size, flip: bool
-    ) -> Packed:
+    def _cut(self, video: Video, indices: Indices, box: Box, size: Size, flip: bool) -> Packed:
         return pixels.cut(video, indices, box, size, flip=flip)
 
     def _floats(self, packed: Packed) -> Tensor:
@@ -41,7 +39,7 @@ class ColourFeed(Feed):
 class ClipFeed(ColourFeed):
     settings: ClipInput
 
-    def sample(self, video: PackedVideo, rng: np.random.Generator, *, flip: bool) -> Packed:
+    def sample(self, video: Video, rng: np.random.Generator, *, flip: bool) -> Packed:
         settings = self.settings
         if settings.augment is None:
             return super().sample(video, rng, flip=flip)
@@ -56,14 +54,14 @@ class ClipFeed(ColourFeed):
             torch.from_numpy(drawn.visible),
         )
 
-    def _draw(self, video: PackedVideo, rng: np.random.Generator) -> Indices:
+    def _draw(self, video: Video, rng: np.random.Generator) -> Indices:
         return self._window(video, sampling.random_start(video.times, self.settings.seconds, rng))
 
-    def _test_windows(self, video: PackedVideo, clips: int) -> list[Indices]:
+    def _test_windows(self, video: Video, clips: int) -> list[Indices]:
         starts = sampling.spread_starts(video.times, self.settings.seconds, clips)
         return [self._window(video, start) for start in starts]
 
-    def _window(self, video: PackedVideo, start: float) -> Indices:
+    def _window(self, video: Video, start: float) -> Indices:
         return sampling.window(video.times, start, self.settings.seconds, self.settings.frames)
 
     def _assemble(self, values: Tensor) -> Tensor:
@@ -79,11 +77,11 @@ class StillsFeed(ColourFeed):
 
     settings: StillsInput
 
-    def _draw(self, video: PackedVideo, rng: np.random.Generator) -> Indices:
-        return np.arange(len(video))
+    def _draw(self, video: Video, rng: np.random.Generator) -> Indices:
+        return np.arange(len(video.times))
 
-    def _test_windows(self, video: PackedVideo, clips: int) -> list[Indices]:
-        return [np.arange(len(video))]
+    def _test_windows(self, video: Video, clips: int) -> list[Indices]:
+        return [np.arange(len(video.times))]
 
 
 class SuperImageFeed(StillsFeed):
@@ -103,19 +101,17 @@ class FlowFeed(Feed):
 
     settings: FlowInput
 
-    def _draw(self, video: PackedVideo, rng: np.random.Generator) -> Indices:
+    def _draw(self, video: Video, rng: np.random.Generator) -> Indices:
         count = self.settings.segments
         return np.concatenate(self._stacks(video, (np.arange(count) + rng.random(count)) / count))
 
-    def _test_windows(self, video: PackedVideo, clips: int) -> list[Indices]:
+    def _test_windows(self, video: Video, clips: int) -> list[Indices]:
         return self._stacks(video, (np.arange(clips) + 0.5) / clips)
 
-    def _stacks(self, video: PackedVideo, places: sampling.Times) -> list[Indices]:
+    def _stacks(self, video: Video, places: sampling.Times) -> list[Indices]:
         return sampling.unbroken_runs(video.times, self.settings.frames, places)
 
-    def _cut(
-        self, video: PackedVideo, indices: Indices, box: Box, size: Size, flip: bool
-    ) -> Packed:
+    def _cut(self, video: Video, indices: Indices, box: Box, size: Size, flip: bool) -> Packed:
         return pixels.cut_flow(video, indices, box, size, flip=flip)
 
     def _floats(self, packed: Packed) -> Tensor:

@@ -16,7 +16,7 @@ from actionmill.loading.augment import shift_in_lab
 from actionmill.loading.crops import Box
 from actionmill.video import flow_cache
 from actionmill.video.convert import plane_arrays
-from actionmill.video.packets import PackedVideo
+from actionmill.video.packets import Video
 from actionmill.video.sampling import Indices
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, in RGB from 0 to 1
@@ -33,6 +33,7 @@ cv2.setNumThreads(0)
 # What crosses to the device: tensors, mostly of bytes, whose first axis is time.
 Packed = Sequence[Tensor]
 Plane = NDArray[np.uint8]
+Fill = Callable[[Plane, Plane], object]  # from the first plane into the second
 
 
 def on_device(packed: Packed, device: torch.device) -> Packed:
@@ -40,50 +41,41 @@ def on_device(packed: Packed, device: torch.device) -> Packed:
 
 
 def cut(
-    video: PackedVideo, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
+    video: Video, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
 ) -> Packed:
     """The `box` of the frames at `indices`, resized to `size` (width, height).
 
     Gives luma (T, H, W) and chroma (T, 2, H/2, W/2).
     """
-    boxes = {1: box, 2: Box(*(length // 2 for length in box))}
+    half_box = Box(*(length // 2 for length in box))
+    half_size = size[0] // 2, size[1] // 2
     return _planes(
-        video, indices, size, lambda plane, shrink, out: _resize(plane, boxes[shrink], out, flip)
+        video, indices, size, _cutter(box, size, flip), _cutter(half_box, half_size, flip)
     )
 
 
-def warp(video: PackedVideo, indices: Indices, matrix: NDArray[np.float64], side: int) -> Packed:
+def warp(video: Video, indices: Indices, matrix: NDArray[np.float64], side: int) -> Packed:
     """As `cut`, through an affine map (2, 3) from places in the result to places in the frames."""
-
-    def sample(plane: Plane, shrink: int, out: Plane) -> None:
-        # OpenCV counts from the middle of the first pixel, and the matrix from its corner.
-        offset = matrix[:, 2] / shrink + matrix[:, :2].sum(1) / 2 - 0.5
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        in_pixels = np.column_stack([matrix[:, :2], offset])
-        cv2.warpAffine(plane, in_pixels, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
-
-    return _planes(video, indices, (side, side), sample)
+    luma, chroma = (_sampler(matrix / (1, 1, shrink), cv2.INTER_CUBIC) for shrink in (1, 2))
+    return _planes(video, indices, (side, side), luma, chroma)
 
 
 def _planes(
-    video: PackedVideo,
-    indices: Indices,
-    size: tuple[int, int],
-    fill: Callable[[Plane, int, Plane], None],
+    video: Video, indices: Indices, size: tuple[int, int], fill_luma: Fill, fill_chroma: Fill
 ) -> Packed:
     width, height = size
     luma = np.empty((len(indices), height, width), np.uint8)
     chroma = np.empty((len(indices), 2, height // 2, width // 2), np.uint8)
     for row, picture in enumerate(video.pictures(indices)):
         y, u, v = plane_arrays(picture)
-        fill(y, 1, luma[row])
-        fill(u, 2, chroma[row, 0])
-        fill(v, 2, chroma[row, 1])
+        fill_luma(y, luma[row])
+        fill_chroma(u, chroma[row, 0])
+        fill_chroma(v, chroma[row, 1])
     return torch.from_numpy(luma), torch.from_numpy(chroma)
 
 
 def cut_flow(
-    video: PackedVideo, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
+    video: Video, indices: Indices, box: Box, size: tuple[int, int], *, flip: bool = False
 ) -> Packed:
     """As `cut`, for flow: codes (T, 2, H, W), and the pixels that one code stands for (T, 2).
 
@@ -91,18 +83,31 @@ def cut_flow(
     """
     fields, rows = np.unique(indices, return_inverse=True)
     codes = np.empty((len(fields), 2, *size[::-1]), np.uint8)
+    fill = _cutter(box, size, flip)
     for row, picture in enumerate(video.pictures(fields)):
         for plane, target in zip(flow_cache.codes_of(picture), codes[row], strict=True):
-            _resize(plane, box, target, flip)
+            fill(plane, target)
     stretch = torch.tensor([size[0] / box.width * (-1 if flip else 1), size[1] / box.height])
     return torch.from_numpy(codes[rows]), flow_cache.PIXELS_PER_CODE * stretch.repeat(len(rows), 1)
 
 
-def _resize(plane: Plane, box: Box, target: Plane, flip: bool) -> None:
-    cropped = plane[box.top : box.top + box.height, box.left : box.left + box.width]
-    cv2.resize(cropped, target.shape[::-1], target)
-    if flip:
-        cv2.flip(target, 1, target)
+def _cutter(box: Box, size: tuple[int, int], flip: bool) -> Fill:
+    """Warping also mirrors, and takes half as long as `cv2.resize` on a single plane."""
+    across, down = box.width / size[0], box.height / size[1]
+    matrix = np.array([[-across, 0, box.width] if flip else [across, 0, 0], [0, down, 0]])
+    fill = _sampler(matrix, cv2.INTER_LINEAR)
+    inside = np.s_[box.top : box.top + box.height, box.left : box.left + box.width]
+    return lambda plane, target: fill(plane[inside], target)
+
+
+def _sampler(matrix: NDArray[np.float64], interpolation: int) -> Fill:
+    in_pixels = matrix.copy()
+    # OpenCV counts from the middle of the first pixel, and the matrix from its corner.
+    in_pixels[:, 2] += (matrix[:, 0] + matrix[:, 1] - 1) / 2
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return lambda plane, target: cv2.warpAffine(
+        plane, in_pixels, target.shape[::-1], target, flags, cv2.BORDER_REPLICATE
+    )
 
 
 def normalised_flow(packed: Packed) -> Tensor:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from actionmill.datasets.clips import Seen, seen_in
-from actionmill.errors import InputError, check_format
-from actionmill.files import read_json, replacing, write_json
+from actionmill.errors import InputError
+from actionmill.files import replacing, stored_json, write_json
 from actionmill.models.network import Network
 from actionmill.network_files import find_network, source_key
 from actionmill.runs import RunFolder
@@ -71,12 +71,8 @@ class ModelCard:
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:
-        try:
-            stored = read_json(run.card)
-        except ValueError:
-            raise InputError(f"{run.card} is damaged. {_REMEDY}") from None
-        check_format(run.card, stored.pop("format"), FORMAT)
-        return cls(**stored)
+        with stored_json(run.card, FORMAT, _REMEDY) as stored:
+            return cls(**stored)
 
 
 def save_model(run: RunFolder, network: Network, card: ModelCard) -> None:

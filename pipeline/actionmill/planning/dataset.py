@@ -19,7 +19,7 @@ from actionmill.datasets.manifest import (
 from actionmill.errors import InputError
 from actionmill.params import Params
 from actionmill.planning.task import Task
-from actionmill.settings import FlowCache, FlowInput, Input, StillsInput
+from actionmill.settings import FlowCache, Input
 from actionmill.shards.layout import ShardSet, shard_of
 
 Cache = tuple[ShardSet, tuple[Task, ...]]
@@ -52,7 +52,7 @@ class DatasetPlan:
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
         self._derived = functools.cache(self._plan_derived)
         self._indexes = functools.cache(self._plan_index)
-        if len({clip.label for clip in manifest.clips if clip.is_cached}) < 2:
+        if len({clip.label for clip in manifest.cached_clips}) < 2:
             raise InputError(
                 f"{RAW / name} has videos of fewer than two classes. "
                 f"It should hold {layout_of(name).contents}."
@@ -60,11 +60,7 @@ class DatasetPlan:
 
     def cache_for(self, settings: Input) -> Cache:
         """The shards that an input is read from."""
-        if isinstance(settings, StillsInput):
-            return self._derived("tiles", settings.frames)
-        if isinstance(settings, FlowInput):
-            return self._derived("flow", settings.cache)
-        return self.frames
+        return self._derived(settings.stage, settings.cache) if settings.cache else self.frames
 
     @cached_property
     def frames(self) -> Cache:
@@ -120,9 +116,8 @@ class DatasetPlan:
     @cached_property
     def _clips_by_shard(self) -> list[list[Clip]]:
         shards: list[list[Clip]] = [[] for _ in range(self.manifest.shards)]
-        for clip in self.manifest.clips:
-            if clip.is_cached:
-                shards[shard_of(clip.name, len(shards))].append(clip)
+        for clip in self.manifest.cached_clips:
+            shards[shard_of(clip.name, len(shards))].append(clip)
         return shards
 
     def index(self, protocol: str | None = None) -> Task:

@@ -1,7 +1,8 @@
 """How much room a cache will take, from the headers of a few videos."""
 
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -50,14 +51,20 @@ def typical_clip(folder: Path, clips: Sequence[Clip], caps: FrameSettings) -> Ty
     return Typical(*map(fmean, zip(*sampled or [Typical(0, 0, 0, 0)], strict=True)))
 
 
-def check_room(needed: float, folder: Path) -> None:
-    existing = next(path for path in [folder, *folder.parents] if path.exists())
-    if needed > (free := shutil.disk_usage(existing).free):
-        raise InputError(
-            f"The shards need about {size(needed)}, and {folder} has {size(free)} free. "
-            "Make room, link data/ to a larger disk, or lower frames.short_side or frames.max_fps "
-            "in params.yaml."
-        )
+def check_room(needed: Mapping[Path, float]) -> None:
+    """Takes the bytes for each folder. Links may have put them on different disks."""
+    by_disk = defaultdict(list)
+    for folder, count in needed.items():
+        existing = next(path for path in [folder, *folder.parents] if path.exists())
+        by_disk[existing.stat().st_dev].append((count, existing))
+    for on_disk in by_disk.values():
+        total, (_, folder) = sum(count for count, _ in on_disk), max(on_disk)
+        if total > (free := shutil.disk_usage(folder).free):
+            raise InputError(
+                f"The shards need about {size(total)}, and {folder} has {size(free)} free. Make "
+                "room, link data/ to a larger disk, or lower frames.short_side or frames.max_fps "
+                "in params.yaml."
+            )
 
 
 def size(count: float) -> str:

@@ -21,7 +21,7 @@ def estimate(experiment: ExperimentPlan, cores: int | None) -> str | None:
     """A sentence on what the runs still to train will cost; None if that is little or unknown."""
     model = experiment.model
     splits = [split for split, run in experiment.runs.items() if not run.job.is_done()]
-    cached = [clip for clip in experiment.data.manifest.clips if clip.is_cached]
+    cached = experiment.data.manifest.cached_clips
     if experiment.protocol in (OFFICIAL, GIVEN):
         sides = Counter(clip.sides[split - 1] for split in splits for clip in cached)
         trained, tested = sides[TRAIN] + sides[VAL], sides[TEST]

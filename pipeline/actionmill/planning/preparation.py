@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -22,16 +23,15 @@ def check_disk(
 ) -> None:
     """Refuses a run whose new shards will not fit."""
     absent = [task for task in tasks if task.stage in SHARD_STAGES and not task.files[0].exists()]
-    needed = 0.0
+    needed: dict[Path, float] = defaultdict(float)
     for data in datasets:
         if data.has_videos and (own := [t for t in absent if t.target.parts[2] == data.name]):
-            clips = [clip for clip in data.manifest.clips if clip.is_cached]
+            clips = data.manifest.cached_clips
             typical = typical_clip(RAW / data.name, clips, caps)
-            per_clip = sum(
-                typical.bytes_in(task.stage, task.arguments.get("cache")) for task in own
-            )
-            needed += per_clip * len(clips) / data.manifest.shards
-    check_room(needed, Path("data/frames"))
+            for task in own:
+                per_clip = typical.bytes_in(task.stage, task.arguments.get("cache"))
+                needed[task.target.parent] += per_clip * len(clips) / data.manifest.shards
+    check_room(needed)
 
 
 def announce_recording(data: DatasetPlan, caps: FrameSettings) -> None:
@@ -39,9 +39,9 @@ def announce_recording(data: DatasetPlan, caps: FrameSettings) -> None:
     lock = Path("dvc.lock")
     if "DVC_ROOT" not in os.environ or not data.has_videos:
         return
-    if lock.exists() and f"data/frames/{data.name}" in lock.read_text(encoding="utf-8"):
+    if lock.exists() and f"path: data/frames/{data.name}\n" in lock.read_text(encoding="utf-8"):
         return
-    clips = [clip for clip in data.manifest.clips if clip.is_cached]
+    clips = data.manifest.cached_clips
     frames = len(clips) * typical_clip(RAW / data.name, clips, caps).bytes_in("frames", None)
     if frames > _BYTES_WORTH_SAYING:
         print(

@@ -8,24 +8,21 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from actionmill.datasets.known import RAW, layout_of
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.params import Catalog
-from actionmill.planning import housekeeping, pages, preparation, tickets
+from actionmill.planning import fetching, housekeeping, pages, preparation, tickets
 from actionmill.planning.dataset import DatasetPlan, VideosNeeded
 from actionmill.planning.estimate import estimate
 from actionmill.planning.experiment import ExperimentPlan, split_experiment
-from actionmill.planning.study import experiments_of, study_task
+from actionmill.planning.listed import check_lists, listed_experiments
+from actionmill.planning.study import study_task
 from actionmill.planning.task import SHARD_STAGES, SHARED_STAGES, Task
 from actionmill.settings import Protocol
-
-_FETCHED = Path(".work/fetched")
 
 
 class Needs(NamedTuple):
@@ -46,7 +43,7 @@ class Session:
         self._scheduled: set[Task] = set()
         self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
-        self._check_lists()
+        check_lists(self.catalog)
         Path(".work").mkdir(exist_ok=True)
         self._ticket_folder = tempfile.TemporaryDirectory(
             prefix=housekeeping.ticket_prefix(), dir=".work"
@@ -56,7 +53,7 @@ class Session:
         self._now = Path(os.environ[tickets.FOLDER_VARIABLE], "now")
         self._now.touch()
         tickets.announce(self.catalog.params.runtime)
-        shutil.rmtree(_FETCHED, ignore_errors=True)
+        shutil.rmtree(fetching.MARKERS, ignore_errors=True)
 
     def task(self, target: str, wildcards: Mapping[str, str]) -> Task:
         """The task for `target`, whose wildcards name the dataset, experiment or study."""
@@ -99,7 +96,7 @@ class Session:
         """The index and the shards that the listed experiments on a dataset read."""
         data = self._dataset(dataset)
         tasks = [data.index(), *data.frames[1]] if data.has_videos else [data.index()]
-        for name in self._listed_experiments():
+        for name in listed_experiments(self.catalog):
             if split_experiment(name, self.catalog)[0] == dataset:
                 self._announce(self._experiment(name))
                 tasks += [self._experiment(name).index, *self._experiment(name).shard_tasks]
@@ -129,48 +126,10 @@ class Session:
 
     def prepare_to_fetch(self, dataset: str) -> None:
         """Issues the download's ticket, and forgets the plan that the videos will change."""
-        downloads, folder = self.catalog.params.downloads, RAW / dataset
-        is_unplugged = folder.is_symlink() and not folder.exists()
-        if is_unplugged or not layout_of(dataset).can_fetch:
-            raise InputError(
-                f"There are no videos in {RAW / dataset}. Put {layout_of(dataset).contents} "
-                "there, or a link to them. If they were there, reconnect their drive."
-            )
-        if not getattr(downloads, dataset, True):
-            raise InputError(
-                f"There are no videos in {folder}. To download them, which takes hundreds of "
-                f"gigabytes, set downloads.{dataset} to true in params.yaml."
-            )
-        marker = _FETCHED / dataset
-        arguments = {"dataset": dataset, "marker": marker, "mirror": downloads.mirror}
-        stamp = marker.with_name(f"{dataset}.stamp")
-        tickets.issue(marker, Task("fetch", marker, stamp, (), arguments, None).job)
+        job = fetching.job_for(dataset, self.catalog.params.downloads)
+        tickets.issue(job.arguments["marker"], job)
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
-
-    def _listed_experiments(self) -> Iterator[str]:
-        yield from self.catalog.params.listed
-        for study in self.catalog.params.experiments.studies:
-            yield from chain(*experiments_of(study, self.catalog).values())
-
-    def _check_lists(self) -> None:
-        params = self.catalog.params
-        try:
-            for dataset in params.datasets:
-                layout_of(dataset)
-            needed = {
-                split_experiment(name, self.catalog)[0] for name in self._listed_experiments()
-            }
-        except InputError as error:
-            raise InputError(f"params.yaml: experiments and datasets: {error}") from None
-        if unlisted := needed - set(params.datasets):
-            raise InputError(
-                f"params.yaml: an experiment uses {min(unlisted)}. Add it to `datasets` as well, "
-                "so that DVC versions its index and shards."
-            )
-        if len(set(params.listed)) < len(params.listed):
-            twice = max(params.listed, key=params.listed.count)
-            raise InputError(f"params.yaml: experiments lists {twice} twice. Remove one.")
 
     def _dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:

@@ -1,5 +1,6 @@
 """A unit of work, and the stamp by which its result is known to be current."""
 
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,8 +64,12 @@ class Job:
 
     @property
     def scratch(self) -> Path:
-        """For work that outlives a kill. It goes when the job is done."""
+        """For training's checkpoints, which outlive a kill."""
         return Path(".work/checkpoints", *self.stamp.parent.parts[1:])
+
+    def clear_scratch(self) -> None:
+        if self.stage == "train":  # a run's scoring has its stamp in the same folder
+            shutil.rmtree(self.scratch, ignore_errors=True)
 
     def was_stamped(self, stamp: Stamp | None) -> TypeGuard[Stamp]:
         """Whether a stamp is of this very work: the same key, made from the same sources."""

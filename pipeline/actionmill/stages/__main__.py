@@ -1,14 +1,13 @@
 """Runs one Snakemake job: `python -m actionmill.stages STAGE TARGET LOG CORES`."""
 
 import logging
-import shutil
 import sys
-from collections.abc import Iterator
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
 
-from actionmill.errors import InputError, Paused
+from actionmill import garbage
+from actionmill.errors import InputError, Paused, explanation_of
 from actionmill.planning import tickets
 from actionmill.planning.placement import Placement
 from actionmill.planning.task import SHARED_STAGES, VERSIONS, Job
@@ -18,19 +17,6 @@ from actionmill.stages.reuse import copy_equal_result
 log = logging.getLogger("actionmill")
 
 _PAUSED = 75  # the customary exit code for "try again"
-_REMEDIES = {
-    "The disk is full. Make room and run the command again: finished work is kept.": (
-        "No space left on device",
-        "Disk quota exceeded",
-    ),
-    "Out of memory. In params.yaml, set the model's train.micro_batch, or lower its "
-    "train.batch_size or its inputs' size, or runtime.workers.": (
-        "MemoryError",
-        "allocate memory",
-        "bad_alloc",
-        "is killed by signal: Killed",
-    ),
-}
 
 
 def run_job(stage: str, target: Path, cores: int) -> None:
@@ -64,33 +50,16 @@ def _work(job: Job, cores: int) -> None:
     if launch.is_first():
         _check_shards(job)
         job.mark_done()
-        if job.stage == "train":  # only now, so that a kill in between loses nothing
-            shutil.rmtree(job.scratch, ignore_errors=True)
+        job.clear_scratch()  # only now, so that a kill in between loses nothing
 
 
 def _check_shards(job: Job) -> None:
     if changed := job.changed_cache():
-        if job.stage == "train":
-            shutil.rmtree(job.scratch, ignore_errors=True)
+        job.clear_scratch()
         raise InputError(
             f"{changed} was changed or removed while this job read it. Run the command again, "
             "which rebuilds it."
         )
-
-
-def _explanation(error: BaseException) -> str | None:
-    """Libraries wrap a full disk or memory in errors of their own, so their texts are searched."""
-
-    def causes(cause: BaseException | None) -> Iterator[str]:
-        while cause:
-            yield f"{type(cause).__name__}: {cause}"
-            cause = cause.__cause__ or cause.__context__
-
-    if isinstance(error, InputError):
-        return str(error)
-    told = " ".join(causes(error))
-    known = (remedy for remedy, signs in _REMEDIES.items() if any(s in told for s in signs))
-    return next(known, str(error) if isinstance(error, OSError) else None)
 
 
 def _start_log(log_file: Path) -> None:
@@ -106,6 +75,7 @@ def _start_log(log_file: Path) -> None:
 
 def main() -> None:
     stage, target, log_file, cores = sys.argv[1:]
+    garbage.collect_rarely()
     _start_log(Path(log_file))
     try:
         run_job(stage, Path(target), slurm.cores_on_node() or int(cores))
@@ -118,7 +88,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        if explanation := _explanation(error):
+        if explanation := explanation_of(error):
             log.error("Error: %s", explanation)
         else:
             log.exception("failed")

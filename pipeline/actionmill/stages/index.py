@@ -9,7 +9,7 @@ from statistics import median
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.known import RAW
 from actionmill.datasets.look_alikes import look_alikes
-from actionmill.datasets.manifest import Manifest, manifest_path
+from actionmill.datasets.manifest import BY_SOURCE, Manifest, manifest_path
 from actionmill.datasets.protocols import build_index
 from actionmill.errors import InputError
 from actionmill.settings import IndexSettings
@@ -33,7 +33,7 @@ def run(
     cores: int,
 ) -> None:
     manifest = Manifest.read(manifest_path(dataset))
-    names = [clip.name for clip in manifest.clips if clip.is_cached]
+    names = [clip.name for clip in manifest.cached_clips]
     names.sort(key=lambda name: shard_of(name, frames.count))  # opens each shard once
     rejected = {name: why for name in names if (why := shard_holding(name, frames).rejection(name))}
     # One bad file never stops a small dataset, unless none is allowed.
@@ -44,7 +44,8 @@ def run(
             f"index.max_unreadable ({settings.max_unreadable}) in params.yaml allows. Replace them "
             f"or raise it. logs/frames/{dataset} names them all, among them:\n" + "\n".join(listed)
         )
-    earlier = Index.read(path) if all(map(Path.exists, index_files(path))) else None
+    remembers = protocol == BY_SOURCE and all(map(Path.exists, index_files(path)))
+    earlier = Index.read_description(path)[0] if remembers else None
     index = build_index(
         manifest,
         rejected,

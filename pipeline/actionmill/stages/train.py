@@ -55,6 +55,7 @@ def run(
     cores: int,
 ) -> None:
     check_code(model, code)
+    own_code = source_key(find_network(model.network), own_only=True)  # before it can be edited
     index = Index.read(index_path)
     tested = clips_on(index, split, TEST)  # better to learn now than later that there is none
     # Clips are held out only where they choose something.
@@ -107,7 +108,7 @@ def run(
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
         inherited=inherited,
-        own_code=source_key(find_network(model.network), own_only=True),
+        own_code=own_code,
         clip_seconds=index.clip_seconds,
     )
     keep_aside(folder)

@@ -1,7 +1,7 @@
 """A trained model, applied to video files along the very path that its test clips took."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,13 +23,16 @@ from actionmill.models.saved import load_model
 from actionmill.runs import RunFolder
 from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.use.timeline import Stretch, stretches
-from actionmill.video.decode import frames_to_cache
-from actionmill.video.timing import TimedFrame
+from actionmill.video.decode import facts_of, frame_times, frames_to_cache
+from actionmill.video.on_demand import FramesOnDemand
+from actionmill.video.packets import PackedVideo, Video
 
 PathLike = str | os.PathLike[str]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
 _WINDOW_SECONDS = (1, 10)  # the bounds of the default
+# Seeking changes the codec's noise, so it is kept for videos far longer than the model's clips.
+_SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS = 120, 10
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class TrainedModel:
         self, video: PathLike, *, start: float | None = None, end: float | None = None
     ) -> Prediction:
         """The action in a video, or in its stretch from `start` to `end` seconds."""
-        row = self._probabilities(self._frames(video, start, end))
+        row = self._probabilities(self._open(video, start, end))
         return Prediction({self.classes[n]: float(row[n]) for n in np.argsort(-row, kind="stable")})
 
     def timeline(
@@ -81,19 +84,25 @@ class TrainedModel:
     ) -> Iterator[Stretch]:
         """Labelled stretches of a long video, judged `window` seconds at a time."""
         window = window or float(np.clip(self.card.clip_seconds, *_WINDOW_SECONDS))
-        frames = self._frames(video)
-        return stretches(frames, self._probabilities, self.classes, window, threshold)
+        frames = frames_to_cache(Path(video), self.caps, threads=0)
+        return stretches(
+            frames,
+            lambda held: self._probabilities(PackedVideo.of(held)),
+            self.classes,
+            window,
+            threshold,
+        )
 
     def embed(self, video: PathLike) -> NDArray[np.float32]:
         """The pathways' features, each averaged over the test views, one after another."""
-        outputs = self._scorer.of_views(self._views(self._frames(video))).values()
+        outputs = self._scorer.of_views(self._views(self._open(video))).values()
         return np.concatenate([output.features.mean((0, 1)).numpy() for output in outputs])
 
     def inputs(self, video: PathLike) -> dict[str, NDArray[np.float32]]:
         """What the network, or its ONNX form, is fed: for each input, a row per test view."""
-        return self.inputs_of_frames(self._frames(video))
+        return self.inputs_of_frames(self._open(video))
 
-    def inputs_of_frames(self, frames: Iterable[TimedFrame]) -> dict[str, NDArray[np.float32]]:
+    def inputs_of_frames(self, frames: Video) -> dict[str, NDArray[np.float32]]:
         views, crops = self._views(frames), self.settings.test.crops
         inputs: dict[str, NDArray[np.float32]] = {}
         for pathway in self.network.pathways.values():
@@ -105,16 +114,18 @@ class TrainedModel:
                     inputs[name] = batch.contiguous().numpy()
         return inputs
 
-    def _frames(
-        self, video: PathLike, start: float | None = None, end: float | None = None
-    ) -> Iterator[TimedFrame]:
-        return frames_to_cache(Path(video), self.caps, start=start, end=end, threads=0)
+    def _open(self, video: PathLike, start: float | None = None, end: float | None = None) -> Video:
+        path, long = Path(video), max(_SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS * self.card.clip_seconds)
+        is_long = start is None and end is None and facts_of(path).seconds > long
+        if is_long and (times := frame_times(path, self.caps)) is not None:
+            return FramesOnDemand(path, self.caps, times)
+        return PackedVideo.of(frames_to_cache(path, self.caps, start=start, end=end, threads=0))
 
-    def _views(self, frames: Iterable[TimedFrame]) -> dict[str, Views]:
+    def _views(self, frames: Video) -> dict[str, Views]:
         source = HeldSource.of(frames, self.settings.inputs, self._hardware.threads)
         return source.views(Clip("", "", "", ()), self.settings.test)
 
-    def _probabilities(self, frames: Iterable[TimedFrame]) -> Probabilities:
+    def _probabilities(self, frames: Video) -> Probabilities:
         views = probabilities_of(self._scorer.of_views(self._views(frames)))
         pathways = {name: each[None] for name, each in views.items()}
         return self.fusion.fuse(Scores([""], np.zeros(1, np.int64), pathways))[0]

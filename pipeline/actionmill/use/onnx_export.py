@@ -20,6 +20,7 @@ from actionmill.models import tuning
 from actionmill.models.network import Network
 from actionmill.use.description import describe
 from actionmill.use.model import TrainedModel
+from actionmill.video.packets import PackedVideo
 from actionmill.video.timing import TimedFrame
 
 TOLERANCE = 0.01  # in a probability: where values nearly tie, two runtimes may sort them apart
@@ -42,7 +43,7 @@ class Flat(nn.Module):
 
 def export(model: TrainedModel, output: Path) -> float:
     """Gives the largest difference in a probability between ONNX Runtime and torch."""
-    views = model.inputs_of_frames(_moving_pattern())
+    views = model.inputs_of_frames(PackedVideo.of(_moving_pattern()))
     flat = Flat(model.network, list(views)).eval()
     outputs = [
         f"{name}_{part}" for name in model.network.pathways for part in ("logits", "features")

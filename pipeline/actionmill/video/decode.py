@@ -24,7 +24,8 @@ from actionmill.video.timing import TimedFrame, at_most, timed
 MAX_SIDE, MAX_HOURS = 8192, 24
 
 _SEEK_FROM_SECONDS = 5
-_WITH_INDEX = ("mov", "matroska", "avi")  # in other formats a seek may land late
+_WITH_TIMES = ("mov", "matroska")
+_WITH_INDEX = (*_WITH_TIMES, "avi")  # in other formats a seek may land late
 _SEEK_MARGIN_SECONDS = 5
 
 
@@ -77,6 +78,44 @@ def frames_to_cache(
         raise UnreadableVideo(path, f"it has no frame from {start or 0:g} s to {end or 'its end'}")
 
 
+def frame_times(path: Path, caps: FrameSettings) -> NDArray[np.float64] | None:
+    """When the frames of `frames_to_cache` are shown, without decoding them.
+
+    None unless the file is whole and its format keeps an index with each frame's time.
+    """
+    with _opened(path, threads=1) as (container, stream):
+        if not container.format.name.startswith(_WITH_TIMES) or not stream.time_base:
+            return None
+        stamps, tick = [], float(stream.time_base)
+        with suppress(av.FFmpegError):
+            for packet in container.demux(stream):
+                if packet.is_corrupt or (packet.size and packet.pts is None):
+                    return None
+                if packet.pts is not None and not packet.is_discard:
+                    stamps.append(packet.pts)
+        declared = _facts(container, stream).seconds
+    times = tick * (np.unique(stamps) - min(stamps, default=0))
+    if not len(times) == len(stamps) > 0 or times[-1] < 0.9 * declared:
+        return None
+    return np.array(
+        [seconds for seconds, _ in at_most(caps.max_fps, zip(times, times, strict=True))]
+    )
+
+
+def frames_at(path: Path, caps: FrameSettings, times: NDArray[np.float64]) -> Iterator[TimedFrame]:
+    """The frames at some of `frame_times`, with a seek across each long gap."""
+    convert = None
+    for stretch in np.split(times, np.flatnonzero(np.diff(times) > _SEEK_FROM_SECONDS) + 1):
+        with _opened(path, threads=0) as (container, stream):
+            convert = convert or _converter(stream, caps)
+            frames = _frames_from(path, container, stream, stretch[0])
+            frame = next(frames)
+            for seconds in stretch.tolist():
+                while frame.seconds + 1e-6 < seconds and (following := next(frames, None)):
+                    frame = following
+                yield TimedFrame(seconds, convert(frame.picture))
+
+
 def facts_of(path: Path) -> Facts:
     with _opened(path, threads=1) as (container, stream):
         return _facts(container, stream)
@@ -94,13 +133,17 @@ def _decode(
     path: Path, caps: FrameSettings | None, threads: int, start: float = 0, end: float = np.inf
 ) -> Iterator[TimedFrame]:
     with _opened(path, threads) as (container, stream):
-        convert = Converter(float(stream.sample_aspect_ratio or 1), caps)
+        convert = _converter(stream, caps)
         frames = _frames_from(path, container, stream, start)
         # The slack keeps a frame whose time, summed in floating point, falls just short.
         frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
         frames = takewhile(lambda frame: frame.seconds + 1e-6 < end, frames)
         for seconds, picture in at_most(caps.max_fps, frames) if caps else frames:
             yield TimedFrame(seconds, convert(picture))
+
+
+def _converter(stream: VideoStream, caps: FrameSettings | None) -> Converter:
+    return Converter(float(stream.sample_aspect_ratio or 1), caps)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from actionmill.settings import FlowCache
 from actionmill.video import sampling
 from actionmill.video.convert import even, plane_arrays
 from actionmill.video.flow import Flow, Pixels, flow_fields
-from actionmill.video.packets import FLOW_CODEC, PackedVideo
+from actionmill.video.packets import FLOW_CODEC, Video
 from actionmill.video.timing import TimedFrame
 
 BOUND = 20  # pixels; as in TSN, larger motion is clipped
@@ -59,15 +59,18 @@ def grey(picture: av.VideoFrame, size: tuple[int, int]) -> Pixels:
     return np.asarray(cv2.LUT(luma, _TO_FULL_RANGE), np.uint8)
 
 
-def grey_pairs(video: PackedVideo, cache: FlowCache) -> Iterator[tuple[Pair, Pixels, Pixels]]:
-    """Each pair with its two frames, of which none is decoded twice or held for long."""
+def field_size(video: Video, cache: FlowCache) -> tuple[int, int]:
+    if cache.square:
+        return cache.side, cache.side
     scale = min(1, cache.side / min(video.width, video.height))
-    size = (
-        (cache.side,) * 2
-        if cache.square
-        else (even(video.width * scale), even(video.height * scale))
-    )
-    pairs = pairs_for(video.times, cache)
+    return even(video.width * scale), even(video.height * scale)
+
+
+def grey_pairs(
+    video: Video, cache: FlowCache, only: list[Pair] | None = None
+) -> Iterator[tuple[Pair, Pixels, Pixels]]:
+    """Each pair with its two frames, of which none is decoded twice or held for long."""
+    size, pairs = field_size(video, cache), only or pairs_for(video.times, cache)
     needed = np.unique([pair[1:3] for pair in pairs])
     upcoming = zip(needed.tolist(), video.pictures(needed), strict=True)
     held: dict[int, Pixels] = {}
@@ -75,12 +78,15 @@ def grey_pairs(video: PackedVideo, cache: FlowCache) -> Iterator[tuple[Pair, Pix
         held = {index: frame for index, frame in held.items() if index >= pair.first}
         while pair.second not in held:
             index, picture = next(upcoming)
-            held[index] = grey(picture, (size[0], size[1]))
+            held[index] = grey(picture, size)
         yield pair, held[pair.first], held[pair.second]
 
 
 def flow_pictures(
-    video: PackedVideo, cache: FlowCache, map_pairs: Callable[..., Iterator[TimedFrame]] = map
+    video: Video,
+    cache: FlowCache,
+    only: list[Pair] | None = None,
+    map_pairs: Callable[..., Iterator[TimedFrame]] = map,
 ) -> Iterator[TimedFrame]:
     """`map_pairs` may be a thread pool's `map`."""
 
@@ -89,7 +95,7 @@ def flow_pictures(
         (field,) = flow_fields(frames, cache.method)
         return TimedFrame(pair.seconds, to_picture(field, pair.scale))
 
-    return map_pairs(picture_of, grey_pairs(video, cache))
+    return map_pairs(picture_of, grey_pairs(video, cache, only))
 
 
 def to_picture(field: Flow, scale: float = 1) -> av.VideoFrame:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from fractions import Fraction
 from itertools import chain, groupby
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Protocol, Self, cast
 
 import av
 import numpy as np
@@ -88,6 +88,17 @@ def _equal(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
     return first[middle].tobytes() == second[middle].tobytes() and np.array_equal(first, second)
 
 
+class Video(Protocol):
+    """Timed pictures, of which any can be asked for."""
+
+    width: int
+    height: int
+    times: Times
+
+    def pictures(self, indices: Indices) -> Iterator[av.VideoFrame]:
+        """The frames at `indices`, which must not decrease."""
+
+
 class PackedVideo:
     """Random access to compressed frames, wherever their bytes lie."""
 
@@ -125,6 +136,10 @@ class PackedVideo:
             repeats=np.array(repeats, np.uint8),
             read=lambda start, stop: joined[start:stop],
         )
+
+    @classmethod
+    def of(cls, frames: Iterable[TimedFrame]) -> Self:
+        return cls.in_memory(compress(frames))
 
     def __len__(self) -> int:
         return len(self.times)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from actionmill.video.packets import PackedVideo
+from actionmill.video.packets import Video
 from actionmill.video.sampling import spread
 from actionmill.video.timing import TimedFrame
 
 
-def tiles(video: PackedVideo, count: int) -> Iterator[TimedFrame]:
+def tiles(video: Video, count: int) -> Iterator[TimedFrame]:
     """`count` uncropped frames spread over the video, timed by their place in the grid."""
     for place, picture in enumerate(video.pictures(spread(video.times, count))):
         yield TimedFrame(place, picture)

@@ -3,10 +3,11 @@
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import av
 
+Timed = TypeVar("Timed", bound=tuple[float, object])  # seconds, and what is shown then
 _REORDER_DEPTH = 8  # H.264 nests its B-frames
 
 
@@ -53,10 +54,10 @@ def _with_sorted_stamps(
         yield oldest()
 
 
-def at_most(fps: int, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+def at_most(fps: int, frames: Iterable[Timed]) -> Iterator[Timed]:
     # The slack keeps every frame of a video at the cap whose timestamps jitter.
     step, slack, due = 1 / fps, 0.25 / fps, 0.0
     for frame in frames:
-        if frame.seconds >= due - slack:
-            due = max(due, frame.seconds - slack) + step
+        if frame[0] >= due - slack:
+            due = max(due, frame[0] - slack) + step
             yield frame

@@ -1,0 +1,29 @@
+"""Whether a dataset without videos may be downloaded, and the job that does it."""
+
+from pathlib import Path
+
+from actionmill.datasets.known import RAW, layout_of
+from actionmill.errors import InputError
+from actionmill.planning.task import Job, Task
+from actionmill.settings import Downloads
+
+MARKERS = Path(".work/fetched")
+
+
+def job_for(dataset: str, downloads: Downloads) -> Job:
+    folder = RAW / dataset
+    is_unplugged = folder.is_symlink() and not folder.exists()
+    if is_unplugged or not layout_of(dataset).can_fetch:
+        raise InputError(
+            f"There are no videos in {RAW / dataset}. Put {layout_of(dataset).contents} "
+            "there, or a link to them. If they were there, reconnect their drive."
+        )
+    if not getattr(downloads, dataset, True):
+        raise InputError(
+            f"There are no videos in {folder}. To download them, which takes hundreds of "
+            f"gigabytes, set downloads.{dataset} to true in params.yaml."
+        )
+    marker = MARKERS / dataset
+    arguments = {"dataset": dataset, "marker": marker, "mirror": downloads.mirror}
+    stamp = marker.with_name(f"{dataset}.stamp")
+    return Task("fetch", marker, stamp, (), arguments, None).job

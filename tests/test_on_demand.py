@@ -1,0 +1,57 @@
+"""Pictures that are made on demand, against the ones that the stages cache."""
+
+import numpy as np
+import pytest
+
+from actionmill.settings import FlowInput, FrameSettings
+from actionmill.video import decode
+from actionmill.video.derived import flow_packets
+from actionmill.video.on_demand import FlowOnDemand, FramesOnDemand
+from actionmill.video.packets import PackedVideo
+from media import drifting_texture, encode, mean_error, rgb_frames
+
+CAPS = FrameSettings()
+H264 = {"vcodec": "libx264", "g": 70, "preset": "veryfast"}
+
+
+@pytest.mark.parametrize("step", [0.08, None])
+def test_flow_on_demand_is_the_shards_to_the_byte(tmp_path, step):
+    frames = drifting_texture(80)[np.cumsum(np.arange(40) % 3)]
+    video = PackedVideo.of(decode.frames_to_cache(encode(tmp_path / "v.mp4", frames), CAPS))
+    cache = FlowInput(frames=8, step=step).cache
+    stored, lazy = PackedVideo.in_memory(flow_packets(video, cache)), FlowOnDemand(video, cache, 2)
+    assert lazy.times.tolist() == stored.times.tolist()
+    assert (lazy.width, lazy.height) == (stored.width, stored.height)
+    for wanted in [5, 5, 7], [0, 5, 6]:
+        assert np.array_equal(rgb_frames(lazy, wanted), rgb_frames(stored, wanted))
+
+
+@pytest.mark.parametrize(
+    ("name", "fps", "options"),
+    [
+        ("plain.mp4", 25, H264),
+        ("fast.mov", 50, H264),
+        ("uneven.mkv", 30, {**H264, "vf": "select='lt(mod(n,200),30)'", "vsync": "vfr"}),
+        ("late.mp4", 25, {**H264, "output_ts_offset": 3}),
+    ],
+)
+def test_frames_on_demand_are_those_of_a_whole_pass(tmp_path, name, fps, options):
+    shades = np.random.default_rng(0).integers(20, 235, (810, 1, 1, 1), np.uint8)
+    path = encode(tmp_path / name, np.broadcast_to(shades, (810, 32, 48, 3)), fps=fps, **options)
+    whole = PackedVideo.of(decode.frames_to_cache(path, CAPS))
+    times = decode.frame_times(path, CAPS)
+    assert times == pytest.approx(whole.times, abs=1e-6)
+    count = len(times)
+    wanted = [0, 1, count // 2, count // 2, count // 2 + 3, count - 1]
+    found = rgb_frames(FramesOnDemand(path, CAPS, times), wanted)
+    assert max(map(mean_error, found, rgb_frames(whole, wanted))) < 2
+
+
+def test_files_whose_times_cannot_be_trusted_are_not_sought_in(tmp_path):
+    frames = drifting_texture(100)
+    assert decode.frame_times(encode(tmp_path / "v.avi", frames), CAPS) is None
+    for name in "v.mkv", "v.mp4":
+        path = encode(tmp_path / name, frames, movflags="faststart")
+        assert len(decode.frame_times(path, CAPS)) == 100
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        assert decode.frame_times(path, CAPS) is None
