@@ -17,7 +17,7 @@ def line(row: Row) -> str:
     ratio = row.peer / row.ours
     return (
         f"| {row.work} | {row.peer_name} | {row.peer:.3g} | {row.ours:.3g} | {row.unit} "
-        f"| {ratio:.2f}× | {row.target:.3g}× | {'met' if ratio >= row.target else 'missed'} "
+        f"| {ratio:.2f}× | {row.target:.3g}× | {'met' if row.is_met else 'missed'} "
         f"| {row.remark} |"
     )
 

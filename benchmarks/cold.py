@@ -54,8 +54,10 @@ if __name__ == "__main__":
             "predict --render, 2 s": [*ACTIONMILL, "predict", model, short, "--render"],
             "embed, 2 s": [*ACTIONMILL, "embed", model, short],
             "export": [*ACTIONMILL, "export", model],
-            "check, 332 clips": [*ACTIONMILL, "check", data / "ucf10"],
             "predict, 10 min": [*ACTIONMILL, "predict", model, long],
+            "embed, 10 min": [*ACTIONMILL, "embed", model, long, "-o", "long.npz"],
+            "predict --render, 10 min": [*ACTIONMILL, "predict", model, long, "--render"],
+            "flow, 10 min": [*ACTIONMILL, "flow", long],
             "predict --timeline, 10 min": [*ACTIONMILL, "predict", model, long, "--timeline"],
         }
         for name, command in commands.items():

@@ -39,7 +39,9 @@ def rows(data: Path) -> Iterator[Row]:
         theirs, own = float((videos / "top1").read_text()), read_json(root / snakemake[-1])["top1"]
     remark = f"top-1 {own:.0f}% against {theirs:.0f}%, of {CLASSES * TESTED_SOURCES} clips"
     work = f"{clips} raw clips to a `twostream` score"
-    yield Row(work, "the usual way", peer.seconds, ours.seconds, "s", 10, remark)
+    yield Row(
+        work, "the usual way", peer.seconds, ours.seconds, "s", 10, remark, own >= theirs - 1e-6
+    )
 
 
 def _link_subset(data: Path, target: Path) -> int:

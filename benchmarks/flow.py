@@ -25,9 +25,11 @@ def rows(data: Path) -> Iterator[Row]:
         "as dualstream": shipped_model("dualstream").inputs.flow,
     }
     with tempfile.TemporaryDirectory() as scratch:
-        caches = Caches(sorted(data.glob("ucf10/*/*/*.avi"))[9::33], Path(scratch))
-        caches.write_shards()
         for name, flow in settings.items():
+            # Hundreds of fields for each, as in a real shard, or its fixed size would dominate.
+            videos = sorted(data.glob("ucf10/*/*/*.avi"))[9 :: 33 if flow.step else 6]
+            caches = Caches(videos, Path(scratch, name))
+            caches.write_shards()
             yield from _rows(name, flow.cache, caches, Path(scratch, f"{flow.cache}.h5"))
 
 
@@ -40,7 +42,7 @@ def _rows(name: str, cache, caches: Caches, shard: Path) -> Iterator[Row]:
         fields[:] = [next(flow_fields(greys, cache.method)) for _, *greys in pairs]
 
     times = race(
-        bare, lambda: flow_stage.run(shard=shard, frames=frames, names=names, cache=cache), rounds=2
+        bare, lambda: flow_stage.run(shard=shard, frames=frames, names=names, cache=cache), rounds=3
     )
     peer, ours = (1000 * each / len(pairs) for each in times)
     yield Row(f"Flow stage, {name}", "the bare flow calls", peer, ours, "ms/field", 0.8)
@@ -64,4 +66,6 @@ def _rows(name: str, cache, caches: Caches, shard: Path) -> Iterator[Row]:
     )
     peer, ours = (size / len(pairs) / 1000 for size in (jpegs, shard.stat().st_size))
     remark = f"mean error {error:.3f} px (target 0.1)"
-    yield Row(f"Flow on disk, {name}", "two JPEG files", peer, ours, "kB/field", 3, remark)
+    yield Row(
+        f"Flow on disk, {name}", "two JPEG files", peer, ours, "kB/field", 3, remark, error <= 0.1
+    )

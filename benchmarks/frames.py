@@ -71,7 +71,7 @@ class Caches:
                 index += 1
 
     def stage_row(self, name: str) -> Row:
-        times = race(self.write_jpegs, self.write_shards)
+        times = race(self.write_jpegs, self.write_shards, rounds=5)
         count = len(list(self.jpegs.rglob("*.jpg")))
         peer, ours = (1000 * each / count for each in times)
         return Row(f"Decode stage, {name}", "VideoCapture, imwrite", peer, ours, "ms/frame", 1)
@@ -81,7 +81,8 @@ class Caches:
         peer, ours = np.mean(sizes) / 1000, self.frames.path(0).stat().st_size / len(sizes) / 1000
         quality = np.mean([self._psnr(clip) for clip in self.clips])
         remark = f"{quality:.1f} dB PSNR (target {psnr})"
-        return Row(f"Frames on disk, {name}", "JPEG files", peer, ours, "kB/frame", smaller, remark)
+        work = f"Frames on disk, {name}"
+        return Row(work, "JPEG files", peer, ours, "kB/frame", smaller, remark, quality >= psnr)
 
     def _psnr(self, clip: Clip) -> float:
         video, source = Shard(self.frames.path(0)).video(clip.name), read_video(clip.video)
@@ -129,6 +130,7 @@ class Caches:
                 lambda: peer_samples(from_jpegs),
                 lambda: peer_samples(from_source),
                 lambda: [samples[draw] and None for draw in draws],
+                rounds=5,
             )
         )
         peer, peer_name = min((jpeg, "JPEG folder"), (torchcodec, "torchcodec"))

@@ -29,6 +29,11 @@ class Row:
     unit: str
     target: float
     remark: str = ""
+    good_enough: bool = True  # whether our result is as exact as the target demands
+
+    @property
+    def is_met(self) -> bool:
+        return self.good_enough and self.peer / self.ours >= self.target
 
 
 def seconds(work: Callable[[], object]) -> float:

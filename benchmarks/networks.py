@@ -33,6 +33,7 @@ BATCHES = (
     if ON_GPU
     else {"hdca": 4, "htb-resnest": 2, "dualstream": 16, "twostream": 16}
 )
+CPU_ROUNDS = {"hdca": 4, "htb-resnest": 2}  # the peer's steps are long
 CLIP = Clip("", "class", "", ())
 
 
@@ -43,7 +44,7 @@ def rows(data: Path) -> Iterator[Row]:
     target, eager = (2, "eager autocast") if ON_GPU else (4 if bf16 else 1.8, "eager fp32")
     for name, batch in BATCHES.items():
         makers = (partial(maker, name, videos[0]) for maker in (eager_step, tuned_step))
-        peer, ours = race_apart(*makers, rounds=1 if name == "htb-resnest" and not ON_GPU else 3)
+        peer, ours = race_apart(*makers, rounds=10 if ON_GPU else CPU_ROUNDS.get(name, 10))
         yield Row(f"Training step, `{name}`, batch {batch}", eager, peer, ours, "s", target, remark)
     with tempfile.TemporaryDirectory() as scratch:
         caches = Caches(videos, Path(scratch))

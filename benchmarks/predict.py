@@ -26,7 +26,7 @@ def rows(data: Path) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             save_untrained(name, Path(scratch))
             makers = partial(usual, name, video), partial(ours, Path(scratch), video)
-            peer, own = race_apart(*makers, rounds=2)
+            peer, own = race_apart(*makers, rounds=4)
         yield Row(f"`predict`, `{name}`", "eager fp32, OpenCV", peer, own, "s/video", 3, remark)
 
 

@@ -94,4 +94,5 @@ def rows(data: Path) -> Iterator[Row]:
         target=30,
         remark=f"mean distance {distance:.3f} px; "
         f"Middlebury error {our_error:.3f} px against {peer_error:.3f}",
+        good_enough=distance <= 0.05 and our_error <= 1.05 * peer_error,
     )
