@@ -1,10 +1,12 @@
 """Optical flow as a video to look at: hue shows the direction, saturation the speed."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import cv2
+import joblib
 import numpy as np
 
 from actionmill.settings import FlowMethod, FrameSettings
@@ -12,7 +14,9 @@ from actionmill.video.decode import frames_to_cache
 from actionmill.video.flow import Flow, Pixels, flow_fields
 from actionmill.video.flow_cache import grey
 from actionmill.video.mp4 import at_constant_rate, write_mp4
+from actionmill.video.timing import TimedFrame
 
+_PAIRS_PER_CORE = 8  # held at once
 _CAPS = FrameSettings()
 _FULL_COLOUR_SPEED = 0.75  # short sides per second
 
@@ -31,14 +35,19 @@ def write_flow_video(video: Path, output: Path, method: FlowMethod) -> None:
 
 
 def _side_by_side(video: Path, method: FlowMethod) -> Iterator[tuple[float, Pixels]]:
-    frames = frames_to_cache(video, _CAPS)
+    frames = frames_to_cache(video, _CAPS, threads=0)
     first = next(frames)
     size = first.picture.width, first.picture.height
     second = next(frames, first._replace(seconds=1 / _CAPS.max_fps))
-    for before, after in pairwise(chain([first, second], frames)):
-        (field,) = flow_fields([grey(before.picture, size), grey(after.picture, size)], method)
-        full_colour = _FULL_COLOUR_SPEED * min(size) * (after.seconds - before.seconds)
-        picture = np.hstack(
-            [before.picture.to_ndarray(format="rgb24"), colour_coded(field, full_colour)]
-        )
-        yield after.seconds, np.asarray(picture, np.uint8)
+
+    def coloured(pair: tuple[TimedFrame, TimedFrame]) -> Pixels:
+        (field,) = flow_fields((grey(frame.picture, size) for frame in pair), method)
+        seconds = pair[1].seconds - pair[0].seconds
+        return colour_coded(field, _FULL_COLOUR_SPEED * min(size) * seconds)
+
+    pairs, cores = pairwise(chain([first, second], frames)), joblib.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+        while batch := list(islice(pairs, _PAIRS_PER_CORE * cores)):
+            for (before, after), colours in zip(batch, pool.map(coloured, batch), strict=True):
+                picture = np.hstack([before.picture.to_ndarray(format="rgb24"), colours])
+                yield after.seconds, np.asarray(picture, np.uint8)
