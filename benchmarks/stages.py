@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from fractions import Fraction
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -67,10 +68,10 @@ def cut_many(data: Path, folder: Path) -> None:
     for number, (label, frames) in enumerate(islice(every, LARGE)):
         (folder / label).mkdir(parents=True, exist_ok=True)
         with av.open(folder / label / f"{number}.avi", "w") as clip:
-            stream = clip.add_stream("mpeg4", 25, {"threads": "1", "qmax": "4"})
-            stream.width, stream.height = frames[0].width, frames[0].height
+            size = {"width": frames[0].width, "height": frames[0].height}
+            stream = clip.add_stream("mpeg4", 25, {"threads": "1", "qmax": "4"}, **size)
             for place, frame in enumerate(frames):
-                frame.pts = place
+                frame.pts, frame.time_base = place, Fraction(1, 25)
                 clip.mux(stream.encode(frame))
             clip.mux(stream.encode())
 
