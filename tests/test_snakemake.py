@@ -145,7 +145,7 @@ def test_cores_that_do_not_exist_are_not_used(project):
         running += int(started or -1)
         peak = max(peak, running)
     assert 1 <= peak <= joblib.cpu_count()
-    threads, workers = re.search(r"(\d+) threads, (\d+) loader workers", output).groups()
+    threads, workers = re.search(r"(\d+) thread\(s\), (\d+) loader", output).groups()
     assert int(threads) + int(workers) == joblib.cpu_count()
 
 

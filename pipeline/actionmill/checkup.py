@@ -126,5 +126,5 @@ def _price(
 
     hardware, seconds = time_stages(folder, clips, typical, model, params, splits)
     stages = ", ".join(f"{stage} {span(each)}" for stage, each in seconds.items())
-    yield f"Time for {model_name}: about {span(sum(seconds.values()))} ({stages})."
+    yield f"Time for {model_name}, roughly: {span(sum(seconds.values()))} ({stages})."
     yield f"  From a short trial on {hardware}."

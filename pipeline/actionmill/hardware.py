@@ -42,7 +42,7 @@ class Hardware:
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else self.device.type
         precision = "bf16" if self.bf16 else "fp32"
         name = f"{ranks.count()} × {name}" if ranks.count() > 1 else name
-        return f"{name}, {precision}, {self.threads} threads, {self.workers} loader workers"
+        return f"{name}, {precision}, {self.threads} thread(s), {self.workers} loader worker(s)"
 
 
 def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
