@@ -19,6 +19,7 @@ from actionmill.video.mp4 import at_constant_rate, write_mp4
 _CAPS = FrameSettings.model_construct(short_side=1080, max_fps=60)
 _FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans-Bold.ttf")
 _LINES_PER_PICTURE = 16
+_BLACK, _WHITE, _NO_COLOUR = 16, 235, 128
 
 
 def render(video: Path, stretches: Sequence[Stretch], output: Path) -> None:
@@ -32,10 +33,14 @@ def _labelled(
     upcoming, until = iter(stretches), -math.inf
     for frame, following in pairwise(chain(frames_to_cache(video, _CAPS, threads=0), [None])):
         assert frame
-        picture = np.array(frame.picture.to_ndarray(format="rgb24"), np.uint8)
+        height, width = frame.picture.height, frame.picture.width
+        picture = np.array(frame.picture.to_ndarray(), np.uint8)  # as YUV, the encoder's own form
         while frame.seconds >= until and (stretch := next(upcoming, None)):
-            until, banner = stretch.end, _banner(stretch, *picture.shape[:2])
-        picture[: len(banner), : banner.shape[1]] = banner
+            until, banner = stretch.end, _banner(stretch, height, width)
+        rows, columns = banner.shape
+        picture[:rows, :columns] = banner
+        chroma = picture[height:].reshape(2, height // 2, width // 2)
+        chroma[:, : (rows + 1) // 2, : (columns + 1) // 2] = _NO_COLOUR
         yield following.seconds if following else frame.seconds + 1 / fps, picture
 
 
@@ -43,7 +48,7 @@ def _banner(stretch: Stretch, height: int, width: int) -> Pixels:
     sureness = "" if stretch.label == UNKNOWN else f"  {stretch.probability:.0%}"
     text, size = printable(stretch.label) + sureness, max(10, height // _LINES_PER_PICTURE)
     font = ImageFont.truetype(_FONT, size)
-    image = Image.new("RGB", (round(font.getlength(text)) + size, size * 8 // 5))
-    ImageDraw.Draw(image).text((size // 2, image.height // 2), text, "white", font, anchor="lm")
+    image = Image.new("L", (round(font.getlength(text)) + size, size * 8 // 5), _BLACK)
+    ImageDraw.Draw(image).text((size // 2, image.height // 2), text, _WHITE, font, anchor="lm")
     image.thumbnail((width, height))
     return np.asarray(image)

@@ -49,5 +49,8 @@ def _side_by_side(video: Path, method: FlowMethod) -> Iterator[tuple[float, Pixe
     with ThreadPoolExecutor(cores) as pool:
         while batch := list(islice(pairs, _PAIRS_PER_CORE * cores)):
             for (before, after), colours in zip(batch, pool.map(coloured, batch), strict=True):
-                picture = np.hstack([before.picture.to_ndarray(format="rgb24"), colours])
-                yield after.seconds, np.asarray(picture, np.uint8)
+                rgb = np.hstack(
+                    [before.picture.to_ndarray(format="rgb24"), colours], dtype=np.uint8
+                )
+                yuv = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
+                yield after.seconds, np.asarray(yuv, np.uint8)

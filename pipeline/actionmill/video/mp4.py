@@ -13,6 +13,8 @@ from actionmill.errors import InputError
 from actionmill.files import check_new_output, replacing
 from actionmill.video.flow import Pixels
 
+_MATRIX = {"colorspace": "smpte170m"}
+
 
 def check_writable(output: Path) -> None:
     check_new_output(output, ".mp4")
@@ -32,21 +34,21 @@ def at_constant_rate(pictures: Iterable[tuple[float, Pixels]], fps: float) -> It
 def write_mp4(
     output: Path, pictures: Iterator[Pixels], fps: float, sound_of: Path | None = None
 ) -> None:
-    """Writes RGB pictures of even size, in constant memory."""
+    """Writes BT.601 YUV 4:2:0 pictures, each (1.5 H, W), in constant memory."""
     check_writable(output)
     first = next(pictures)
-    size = "{1}x{0}".format(*first.shape)
-    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="rgb24", s=size, r=fps)]
+    size = f"{first.shape[1]}x{len(first) * 2 // 3}"
+    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
     if sound_of:
         streams.append(ffmpeg.input(f"file:{sound_of}", protocol_whitelist="file")["a?"])
-    options = {"pix_fmt": "yuv420p", "colorspace": "smpte170m", "preset": "veryfast"}
+    options = {**_MATRIX, "preset": "veryfast"}
     with replacing(output) as partial:
         sink = ffmpeg.output(*streams, f"file:{partial}", f="mp4", **options)
         process = sink.global_args("-loglevel", "error").run_async(pipe_stdin=True)
         try:
             with suppress(BrokenPipeError), process.stdin:
                 for picture in tqdm(chain([first], pictures), unit=" frames", disable=None):
-                    process.stdin.write(picture.tobytes())
+                    process.stdin.write(picture.data)
         finally:
             failed = process.wait()
         if failed:
