@@ -55,3 +55,15 @@ def test_files_whose_times_cannot_be_trusted_are_not_sought_in(tmp_path):
         assert len(decode.frame_times(path, CAPS)) == 100
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
         assert decode.frame_times(path, CAPS) is None
+
+
+def test_real_files_give_the_same_times_and_frames_on_demand(real_data):
+    paths = [*real_data.glob("formats/*"), real_data / "samples/kinetics400/SOX5yA1l24A.mp4"]
+    sought = {path: decode.frame_times(path, CAPS) for path in paths}
+    assert sum(times is not None for times in sought.values()) > 12
+    for path, times in sought.items():
+        if times is not None:
+            whole = list(decode.frames_to_cache(path, CAPS))
+            assert times == pytest.approx([frame.seconds for frame in whole], abs=1e-6), path
+            (last,) = decode.frames_at(path, CAPS, times[-1:])
+            assert np.array_equal(last.picture.to_ndarray(), whole[-1].picture.to_ndarray()), path

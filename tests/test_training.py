@@ -209,3 +209,13 @@ def test_strided_depthwise_gradients_are_torchs(side, kernel, stride):
     tuning.for_bf16_training_on_cpu(layer)
     assert type(layer) is not torch.nn.Conv2d
     torch.testing.assert_close(gradients(), expected)
+
+
+def test_strided_depthwise_keeps_a_folded_batch_norm():
+    layers = torch.nn.Sequential(
+        torch.nn.Conv2d(4, 4, 3, 2, 1, 1, 4, False), torch.nn.BatchNorm2d(4)
+    )
+    pictures = torch.randn(2, 4, 8, 8) + 3
+    tuning.for_bf16_training_on_cpu(layers)
+    layers(pictures)
+    torch.testing.assert_close(tuning.for_inference(layers)(pictures), layers.eval()(pictures))
