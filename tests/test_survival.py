@@ -10,9 +10,8 @@ import pytest
 
 import actionmill
 import kills
-from actionmill.errors import InputError
+from actionmill.errors import InputError, explanation_of
 from actionmill.planning import housekeeping
-from actionmill.stages import __main__ as jobs
 from actionmill.stages import train
 from projects import REPORTS
 
@@ -100,15 +99,15 @@ def test_full_disk(project, monkeypatch, written):
         patched.setattr("actionmill.training.checkpoints.LEAST_SECONDS_APART", 0)
         with pytest.raises((OSError, RuntimeError)) as failure:
             project.build(REPORTS[1])
-    assert jobs._explanation(failure.value).startswith("The disk is full")
+    assert explanation_of(failure.value).startswith("The disk is full")
     assert not (project.root / REPORTS[1]).exists()
     assert before in [path.read_bytes() for path in project.root.glob("models/**/*.safetensors")]
     assert project.build(REPORTS[1])["top1"] == 100
 
 
 def test_other_system_errors_are_shown_as_they_are():
-    assert "denied: 'x'" in jobs._explanation(OSError(errno.EACCES, "Permission denied", "x"))
-    assert jobs._explanation(KeyError("a fault of ours")) is None
+    assert "denied: 'x'" in explanation_of(OSError(errno.EACCES, "Permission denied", "x"))
+    assert explanation_of(KeyError("a fault of ours")) is None
 
 
 def test_abandoned_caches_are_pruned_but_not_the_recent_ones_nor_without_the_videos(project):
