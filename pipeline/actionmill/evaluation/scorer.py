@@ -24,7 +24,7 @@ T = TypeVar("T")
 ONE_VIEW = Testing(clips=1, crops=1, enlarge=1)
 
 # Input pixels per pass. A CPU is fastest on what fits its caches, a GPU on all views at once.
-_PIXELS_PER_PASS = {"cpu": 2**20, "mps": 2**24, "cuda": 2**25}
+_PIXELS_PER_PASS = {"cpu": 2**21, "mps": 2**24, "cuda": 2**25}
 
 
 class Scorer:
