@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from actionmill.settings import FlowInput, FrameSettings
-from actionmill.video import decode
+from actionmill.video import decode, seeking
 from actionmill.video.derived import flow_packets
 from actionmill.video.on_demand import FlowOnDemand, FramesOnDemand
 from actionmill.video.packets import PackedVideo
@@ -39,7 +39,7 @@ def test_frames_on_demand_are_those_of_a_whole_pass(tmp_path, name, fps, options
     shades = np.random.default_rng(0).integers(20, 235, (810, 1, 1, 1), np.uint8)
     path = encode(tmp_path / name, np.broadcast_to(shades, (810, 32, 48, 3)), fps=fps, **options)
     whole = PackedVideo.of(decode.frames_to_cache(path, CAPS))
-    times = decode.frame_times(path, CAPS)
+    times = seeking.frame_times(path, CAPS)
     assert times == pytest.approx(whole.times, abs=1e-6)
     count = len(times)
     wanted = [0, 1, count // 2, count // 2, count // 2 + 3, count - 1]
@@ -49,21 +49,21 @@ def test_frames_on_demand_are_those_of_a_whole_pass(tmp_path, name, fps, options
 
 def test_files_whose_times_cannot_be_trusted_are_not_sought_in(tmp_path):
     frames = drifting_texture(100)
-    assert decode.frame_times(encode(tmp_path / "v.avi", frames), CAPS) is None
+    assert seeking.frame_times(encode(tmp_path / "v.avi", frames), CAPS) is None
     for name in "v.mkv", "v.mp4":
         path = encode(tmp_path / name, frames, movflags="faststart")
-        assert len(decode.frame_times(path, CAPS)) == 100
+        assert len(seeking.frame_times(path, CAPS)) == 100
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-        assert decode.frame_times(path, CAPS) is None
+        assert seeking.frame_times(path, CAPS) is None
 
 
 def test_real_files_give_the_same_times_and_frames_on_demand(real_data):
     paths = [*real_data.glob("formats/*"), real_data / "samples/kinetics400/SOX5yA1l24A.mp4"]
-    sought = {path: decode.frame_times(path, CAPS) for path in paths}
+    sought = {path: seeking.frame_times(path, CAPS) for path in paths}
     assert sum(times is not None for times in sought.values()) > 12
     for path, times in sought.items():
         if times is not None:
             whole = list(decode.frames_to_cache(path, CAPS))
             assert times == pytest.approx([frame.seconds for frame in whole], abs=1e-6), path
-            (last,) = decode.frames_at(path, CAPS, times[-1:])
+            (last,) = seeking.frames_at(path, CAPS, times[-1:])
             assert np.array_equal(last.picture.to_ndarray(), whole[-1].picture.to_ndarray()), path

@@ -64,12 +64,8 @@ def time_stages(
     return hardware, seconds
 
 
-def _timed(work: Callable[[], object]) -> float:
+def _warm(work: Callable[[], object]) -> float:
+    work()
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-def _warm(work: Callable[[], object]) -> float:
-    work()
-    return _timed(work)

@@ -23,9 +23,10 @@ from actionmill.models.saved import load_model
 from actionmill.runs import RunFolder
 from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.use.timeline import Stretch, stretches
-from actionmill.video.decode import facts_of, frame_times, frames_to_cache
+from actionmill.video.decode import facts_of, frames_to_cache
 from actionmill.video.on_demand import FramesOnDemand
 from actionmill.video.packets import PackedVideo, Video
+from actionmill.video.seeking import frame_times
 
 PathLike = str | os.PathLike[str]
 Device = Literal["auto", "cpu", "cuda", "mps"]

@@ -23,9 +23,9 @@ from actionmill.video.timing import TimedFrame, at_most, timed
 
 MAX_SIDE, MAX_HOURS = 8192, 24
 
-_SEEK_FROM_SECONDS = 5
-_WITH_TIMES = ("mov", "matroska")
-_WITH_INDEX = (*_WITH_TIMES, "avi")  # in other formats a seek may land late
+SEEK_FROM_SECONDS = 5
+WITH_TIMES = ("mov", "matroska")
+_WITH_INDEX = (*WITH_TIMES, "avi")  # in other formats a seek may land late
 _SEEK_MARGIN_SECONDS = 5
 
 
@@ -78,63 +78,25 @@ def frames_to_cache(
         raise UnreadableVideo(path, f"it has no frame from {start or 0:g} s to {end or 'its end'}")
 
 
-def frame_times(path: Path, caps: FrameSettings) -> NDArray[np.float64] | None:
-    """When the frames of `frames_to_cache` are shown, without decoding them.
-
-    None unless the file is whole and its format keeps an index with each frame's time.
-    """
-    with _opened(path, threads=1) as (container, stream):
-        if not container.format.name.startswith(_WITH_TIMES) or not stream.time_base:
-            return None
-        stamps, tick = [], float(stream.time_base)
-        with suppress(av.FFmpegError):
-            for packet in container.demux(stream):
-                if packet.is_corrupt or (packet.size and packet.pts is None):
-                    return None
-                if packet.pts is not None and not packet.is_discard:
-                    stamps.append(packet.pts)
-        declared = _facts(container, stream).seconds
-    times = tick * (np.unique(stamps) - min(stamps, default=0))
-    if not len(times) == len(stamps) > 0 or times[-1] < 0.9 * declared:
-        return None
-    return np.array(
-        [seconds for seconds, _ in at_most(caps.max_fps, zip(times, times, strict=True))]
-    )
-
-
-def frames_at(path: Path, caps: FrameSettings, times: NDArray[np.float64]) -> Iterator[TimedFrame]:
-    """The frames at some of `frame_times`, with a seek across each long gap."""
-    convert = None
-    for stretch in np.split(times, np.flatnonzero(np.diff(times) > _SEEK_FROM_SECONDS) + 1):
-        with _opened(path, threads=0) as (container, stream):
-            convert = convert or _converter(stream, caps)
-            frames = _frames_from(path, container, stream, stretch[0])
-            frame = next(frames)
-            for seconds in stretch.tolist():
-                while frame.seconds + 1e-6 < seconds and (following := next(frames, None)):
-                    frame = following
-                yield TimedFrame(seconds, convert(frame.picture))
-
-
 def facts_of(path: Path) -> Facts:
-    with _opened(path, threads=1) as (container, stream):
-        return _facts(container, stream)
+    with opened(path, threads=1) as (container, stream):
+        return header_facts(container, stream)
 
 
 def verify(path: Path) -> Facts:
     """Decodes a video's first frame and its last seconds, where nearly all damage shows."""
-    with _opened(path, threads=1) as (container, stream):
-        facts = _facts(container, stream)
-        deque(_frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
+    with opened(path, threads=1) as (container, stream):
+        facts = header_facts(container, stream)
+        deque(frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
         return facts
 
 
 def _decode(
     path: Path, caps: FrameSettings | None, threads: int, start: float = 0, end: float = np.inf
 ) -> Iterator[TimedFrame]:
-    with _opened(path, threads) as (container, stream):
-        convert = _converter(stream, caps)
-        frames = _frames_from(path, container, stream, start)
+    with opened(path, threads) as (container, stream):
+        convert = converter_for(stream, caps)
+        frames = frames_from(path, container, stream, start)
         # The slack keeps a frame whose time, summed in floating point, falls just short.
         frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
         frames = takewhile(lambda frame: frame.seconds + 1e-6 < end, frames)
@@ -142,12 +104,12 @@ def _decode(
             yield TimedFrame(seconds, convert(picture))
 
 
-def _converter(stream: VideoStream, caps: FrameSettings | None) -> Converter:
+def converter_for(stream: VideoStream, caps: FrameSettings | None) -> Converter:
     return Converter(float(stream.sample_aspect_ratio or 1), caps)
 
 
 @contextmanager
-def _opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStream]]:
+def opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         if path.stat().st_size == 0:
             raise UnreadableVideo(path, "the file is empty")
@@ -160,7 +122,7 @@ def _opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStr
                 or stream.codec_context is None
             ):
                 raise UnreadableVideo(path, "it has no video stream that FFmpeg can decode")
-            facts = _facts(container, stream)
+            facts = header_facts(container, stream)
             if max(facts.width, facts.height) > MAX_SIDE:
                 raise UnreadableVideo(path, f"a side is over the limit of {MAX_SIDE} pixels")
             if facts.seconds > 3600 * MAX_HOURS:
@@ -174,7 +136,7 @@ def _opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStr
         raise UnreadableVideo(path, reason) from None
 
 
-def _facts(container: InputContainer, stream: VideoStream) -> Facts:
+def header_facts(container: InputContainer, stream: VideoStream) -> Facts:
     seconds = (stream.duration or 0) * float(stream.time_base or 0)
     return Facts(
         seconds or (container.duration or 0) / av.time_base,
@@ -184,12 +146,12 @@ def _facts(container: InputContainer, stream: VideoStream) -> Facts:
     )
 
 
-def _frames_from(
+def frames_from(
     path: Path, container: InputContainer, stream: VideoStream, start: float
 ) -> Iterator[TimedFrame]:
     """Frames from `start` seconds at the latest: from the key frame before, if a seek finds it."""
     frames = _checked_frames(path, container, stream)
-    if start < _SEEK_FROM_SECONDS or not stream.time_base:
+    if start < SEEK_FROM_SECONDS or not stream.time_base:
         yield from frames
         return
     origin = next(frames).picture.pts
@@ -203,7 +165,7 @@ def _frames_from(
     if first and first.picture.pts is not None and first.seconds <= start:
         yield from chain([first], frames)
     else:
-        with _opened(path, stream.codec_context.thread_count) as anew:
+        with opened(path, stream.codec_context.thread_count) as anew:
             yield from _checked_frames(path, *anew)
 
 
@@ -222,7 +184,7 @@ def _checked_frames(
             except av.FFmpegError:  # as a player does, go on after a bad packet
                 damaged = True
 
-    step = 1 / _facts(container, stream).fps
+    step = 1 / header_facts(container, stream).fps
     last = None
     for last in timed(pictures(), float(stream.time_base or 0), step, origin):
         yield last

@@ -10,9 +10,9 @@ import numpy as np
 
 from actionmill.settings import FlowCache, FrameSettings
 from actionmill.video import flow_cache
-from actionmill.video.decode import frames_at
 from actionmill.video.packets import FLOW_CODEC, PackedVideo, Packet, Video, compress
 from actionmill.video.sampling import Indices, Times
+from actionmill.video.seeking import frames_at
 
 
 class OnDemand(ABC):
