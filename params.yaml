@@ -56,13 +56,13 @@ models:
     options:              # any timm models; `weights: FILE` beside a name spares the download
       rgb: {name: xclip_base_patch32.kinetics400}
       flow: {name: resnet18.a1_in1k}
-    train: {epochs: 20, lr: 4e-3, batch_size: 16, seed: 0, flip: true}
+    train: {epochs: 20, lr: 4e-3, batch_size: 16, seed: 0}
 
   hdca-small:             # scaled down, to train in minutes on a CPU
     base: hdca
     inputs:               # given colours, a network trained on few sources learns their backgrounds
       super_image: {frames: 4, size: 32}
-      clip: {frames: 12, size: 56, seconds: 1.6, crop: random, zoom: [1, 1.3], differences: true}
+      clip: {frames: 12, size: 56, seconds: 1.6, differences: true, crop: padded}
     options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1, 1], dropout: 0.2}
     train: {epochs: 40, lr: 0.005, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
     fusion: fitted
@@ -77,7 +77,8 @@ models:
     base: hdca
     inputs:
       super_image: {frames: 4, size: 32}
-      clip: {frames: 8, size: 48, seconds: 0.8, crop: random}
+      clip: {frames: 8, size: 48, seconds: 0.8}
+    per_dataset: {demo: {inputs: {clip: {crop: random}}}}
     options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1], dropout: 0.2}
     train: {epochs: 25, lr: 0.01, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
 

@@ -16,7 +16,6 @@ from ruamel.yaml import YAML
 
 from actionmill.planning.pages import wildcards_of
 from actionmill.planning.session import Session
-from actionmill.shards import reader
 from actionmill.stages import __main__ as jobs
 from media import drifting_texture, encode_quickly
 
@@ -128,7 +127,6 @@ class Project:
 
         done = set()
         with chdir(self.root), mock.patch.dict(os.environ):
-            reader._open.cache_clear()  # it knows shards by their relative paths
             session = Session(set, cores=1)
             wildcards = wildcards_of(target)
             session.needs(target, wildcards)

@@ -1,4 +1,6 @@
+import json
 import typing
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from actionmill.evaluation import learned_fusion
-from actionmill.evaluation.fusion import fit_fusion
+from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scores import Scores
 from actionmill.settings import Fusion
 
@@ -30,7 +32,8 @@ def scores(seed, videos=300, classes=4, skills=(1.5, 1.5)):
 @pytest.mark.parametrize("kind", typing.get_args(Fusion))
 def test_every_fusion_beats_each_pathway_alone(kind, classes):
     test = scores(1, 2000, classes)
-    fused = fit_fusion(kind, scores(0, classes=classes)).fuse(test)
+    stored = json.dumps(asdict(fit_fusion(kind, scores(0, classes=classes))))
+    fused = FittedFusion(**json.loads(stored)).fuse(test)
     assert fused.sum(1) == pytest.approx(1)
     alone = (test.by_pathway().argmax(2) == test.labels).mean(1)
     assert (fused.argmax(1) == test.labels).mean() > alone.max() + 0.02
@@ -38,6 +41,18 @@ def test_every_fusion_beats_each_pathway_alone(kind, classes):
 
 def test_weighted_fusion_leans_to_the_better_pathway():
     assert fit_fusion("weighted", scores(0, skills=(0, 2))).stream_weights["temporal"] >= 0.6
+
+
+@pytest.mark.parametrize("best", range(3))
+def test_weighted_fusion_uses_every_pathway(best):
+    given = scores(0, skills=(0, 3))
+    pathways = {name: scores(1 + n).pathways["spatial"] for n, name in enumerate("abc")}
+    pathways["abc"[best]] = given.pathways["temporal"]
+    held = Scores([], given.labels, pathways)
+    fusion = fit_fusion("weighted", held)
+    assert max(fusion.stream_weights, key=fusion.stream_weights.get) == "abc"[best]
+    assert sum(fusion.stream_weights.values()) == pytest.approx(1, abs=1e-5)
+    assert (fusion.fuse(held).argmax(1) == held.labels).mean() > 0.9
 
 
 def test_calibration_lowers_the_loss_and_keeps_the_ranking():
@@ -53,9 +68,9 @@ def test_fitted_fusion_finds_the_powers_that_made_the_labels():
     truth = (pathways["rgb"] ** 0.3 * pathways["flow"] ** 2)[:, 0, 0]
     truth /= truth.sum(1, keepdims=True)
     known = Scores([], np.array([rng.choice(4, p=row) for row in truth]), pathways)
-    fuse, weights, _ = fit_fusion("fitted", known)
-    assert weights == pytest.approx({"rgb": 0.3, "flow": 2}, abs=0.15)
-    assert np.abs(fuse(known) - truth).mean() < 0.01
+    fusion = fit_fusion("fitted", known)
+    assert fusion.stream_weights == pytest.approx({"rgb": 0.3, "flow": 2}, abs=0.15)
+    assert np.abs(fusion.fuse(known) - truth).mean() < 0.01
 
 
 def test_bilinear_fusion_is_a_linear_svm_on_the_outer_product():
@@ -64,7 +79,7 @@ def test_bilinear_fusion_is_a_linear_svm_on_the_outer_product():
 
     validation, test = scores(0), scores(1)
     plain = OneVsRestClassifier(SVC(kernel="linear")).fit(outer(validation), validation.labels)
-    found = learned_fusion.bilinear(validation)(test).argmax(1)
+    found = fit_fusion("bilinear", validation).fuse(test).argmax(1)
     assert (found == plain.predict(outer(test))).mean() > 0.99
 
 

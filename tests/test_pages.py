@@ -126,7 +126,10 @@ def test_page_of_ucf101s_size(tmp_path, browser):
     assert_sound(browser, page)
 
     shown = browser.each(".scores > :not(.claim) b")
-    assert shown == [f"{report[k]:.1f}%" for k in ("top1", "mean_class_accuracy", "f1", "top5")]
+    assert shown == [
+        f"{report[k]:.1f}%"
+        for k in ("top1", "majority_baseline", "mean_class_accuracy", "f1", "top5")
+    ]
     assert "{:.1f} to {:.1f}".format(*report["top1_interval"]) in browser.one(".main").text
     assert browser.each("#summary", "e.getBoundingClientRect().bottom < innerHeight") == [True]
 

@@ -4,9 +4,10 @@ import shutil
 import pytest
 
 from actionmill.errors import InputError
-from actionmill.network_files import find_network, source_key
+from actionmill.network_files import find_network
 from actionmill.params import Catalog
 from actionmill.project import template
+from actionmill.source_code import source_key
 
 
 @pytest.fixture
@@ -69,6 +70,7 @@ def test_seed_is_no_departure_but_a_smaller_cache_is(catalog):
         ("models: {a: {base: b}, b: {base: a}}", "its own base"),
         ("models: {my_net: {base: hdca}}", "only letters, digits"),
         ("models: {hdca: {network: hdac}}", "Did you mean 'hdca'?"),
+        ("models: {dualstream: {options: {flow: {weights: w.pt}}}}", "`pretrained` is false"),
         ("runtime: {workers: some}", "runtime.workers is 'some'"),
         ("frames:\n\tmax_fps: 1", "line 2"),
         ("frames: {}\nframes: {}", "duplicate key"),
@@ -84,7 +86,7 @@ def test_mistakes_are_named(catalog, text, message):
 
 def test_a_models_key_follows_its_code_and_imports_but_not_its_comments(tmp_path, monkeypatch):
     models = shutil.copytree(find_network("hdca").parent, tmp_path / "models")
-    monkeypatch.setattr("actionmill.network_files._BUILT_IN", models)
+    monkeypatch.setattr("actionmill.source_code._PACKAGE", tmp_path)
 
     def key_after(file, old, new):
         source = (models / file).read_text()

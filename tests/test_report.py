@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from scipy import stats
 
+import invented
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index, LeftOut
+from actionmill.evaluation.fusion import FittedFusion
 from actionmill.evaluation.scores import Scores
 from actionmill.params import Paper
+from actionmill.report.comparison import Contender, compare
 from actionmill.report.summary import SplitResult, summarise
 
 PAPER = Paper({"hmdb51": 78.6}, ())
@@ -23,8 +27,9 @@ def result(index, split, right):
     fused = np.eye(2)[labels if right else 1 - labels]
     trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
     card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
+    card["stream_weights"] = {}
     scores = Scores([clip.name for clip in test], labels, {"only": fused[:, None, None]})
-    return SplitResult(card, scores, fused, {})
+    return SplitResult(card, scores, fused, FittedFusion("average"))
 
 
 def report(index, paper=PAPER, splits=(1, 2, 3)):
@@ -59,3 +64,24 @@ def test_copy_of_a_training_clip_among_the_test_clips_is_reported():
     index.clips[0] = index.clips[0]._replace(sha256=index.clips[1].sha256)
     leaks = [split["n_test_with_sibling_in_training"] for split in report(index)["splits"]]
     assert leaks == [1, 1, 0]
+
+
+def test_intervals_and_paired_tests_include_the_variance_between_seeds(tmp_path):
+    def contender(name, skills):
+        seeds = [
+            invented.experiment(tmp_path, "abcd", name=name + "x" * seed, per_class=60, skill=skill)
+            for seed, skill in enumerate(skills)
+        ]
+        return Contender(name, seeds)
+
+    steady, erratic = contender("steady", [1, 1, 1]), contender("erratic", [1.2, 3, 6])
+    low, high = erratic.interval
+    student = stats.ttest_1samp(erratic.by_seed, 0).confidence_interval()
+    assert low <= max(0, student.low) < min(erratic.by_seed) < max(erratic.by_seed) <= high
+    assert high - low > 2 * np.ptp(steady.interval)
+    (lucky,) = compare([(steady, erratic)])
+    assert lucky["p_sources"] == pytest.approx(
+        stats.ttest_rel(steady.by_seed, erratic.by_seed).pvalue
+    )
+    assert lucky["within_noise"]
+    assert not compare([(steady, contender("better", [6, 6, 6]))])[0]["within_noise"]

@@ -1,8 +1,10 @@
 import dataclasses
 import functools
 import math
+from unittest import mock
 
 import pytest
+import timm
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
@@ -14,6 +16,7 @@ from actionmill.evaluation.scorer import Scorer
 from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
+from actionmill.loading.pixels import on_device
 from actionmill.models import hdca, short_clips, tuning
 from actionmill.runs import RunFolder
 from actionmill.shards.layout import ShardSet
@@ -219,3 +222,26 @@ def test_strided_depthwise_keeps_a_folded_batch_norm():
     tuning.for_bf16_training_on_cpu(layers)
     layers(pictures)
     torch.testing.assert_close(tuning.for_inference(layers)(pictures), layers.eval()(pictures))
+
+
+def test_synchronised_batch_norms_keep_timms_activations():
+    torch.manual_seed(0)
+    network, x = timm.create_model("mobilenetv2_035").eval(), torch.randn(2, 3, 32, 32)
+    expected = network.forward_features(x)
+    tuning.synchronise_batch_norms(network)
+    assert isinstance(network.bn1, torch.nn.SyncBatchNorm)
+    assert torch.equal(network.forward_features(x), expected)
+
+
+def test_compiled_pooling_has_the_right_gradient_where_its_window_overhangs():
+    pool, x = torch.nn.AvgPool2d(2, ceil_mode=True), torch.randn(1, 1, 3, 3, requires_grad=True)
+    expected = torch.autograd.grad(pool(x).sum(), x)
+    tuning.for_compiling(pool)
+    torch.testing.assert_close(torch.autograd.grad(torch.compile(pool)(x).sum(), x), expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps", "cuda"])
+def test_only_cuda_copies_without_waiting(device):
+    tensor = mock.Mock()
+    on_device([tensor], torch.device(device))
+    tensor.to.assert_called_once_with(torch.device(device), non_blocking=device == "cuda")

@@ -60,7 +60,7 @@ def command(*arguments, fails=False):
 def test_predictions_equal_the_evaluations(trained, name):
     trained.build(f"reports/ucf50_{name}.json")
     model = actionmill.load(f"models/ucf50_{name}")
-    scored = SplitResult.read(RunFolder(model.folder), model.settings.fusion)
+    scored = SplitResult.read(RunFolder(model.folder), model.settings)
     for clip, expected in zip(scored.scores.clips, scored.fused, strict=True):
         found = model.predict(f"data/raw/ucf50/{clip}").probabilities
         assert [found[label] for label in model.classes] == pytest.approx(expected, abs=1e-5)

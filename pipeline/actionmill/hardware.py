@@ -66,6 +66,11 @@ def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
     return Hardware(torch.device(kind), bf16, threads, workers)
 
 
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    # Only CUDA holds on to the source of an unfinished copy. On MPS it may be reused too early.
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def _has_fast_bf16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from actionmill.errors import InputError, suggest
-from actionmill.files import digest
 from actionmill.settings import Model, NetworkOptions
+from actionmill.source_code import parse
 
 _BUILT_IN = Path(__file__).with_name("models")
 _LIGHT_MODULES = {"typing", "math", "pydantic", "actionmill.settings"}
@@ -34,7 +34,7 @@ def options_class(path: Path) -> type[NetworkOptions]:
     """The file's `Options` class, run with only the imports that need no torch."""
     wanted: list[ast.stmt] = [
         node
-        for node in _parse(path).body
+        for node in parse(path).body
         if (isinstance(node, ast.ClassDef) and node.name == "Options")
         or (isinstance(node, ast.ImportFrom) and node.module in _LIGHT_MODULES)
         or (isinstance(node, ast.Import) and node.names[0].name in _LIGHT_MODULES)
@@ -49,49 +49,7 @@ def options_class(path: Path) -> type[NetworkOptions]:
     return namespace["Options"]
 
 
-def source_key(path: Path, *, own_only: bool = False) -> str:
-    """A digest of the file's code and of the model code that it imports.
-
-    Comments, docstrings and layout do not count, nor with `own_only` does actionmill's code.
-    """
-    files, sources = [path], []
-    for file in files:
-        tree = _parse(file)
-        files += [found for found in _imported_files(tree, file.parent) if found not in files]
-        if not (own_only and file.is_relative_to(_BUILT_IN)):
-            sources.append(ast.unparse(_WithoutDocstrings().visit(tree)))
-    return digest(sources)
-
-
-def _imported_files(tree: ast.Module, folder: Path) -> list[Path]:
-    modules: list[str] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    candidates = [
-        _BUILT_IN / f"{module.removeprefix('actionmill.models.')}.py"
-        if module.startswith("actionmill.models.")
-        else folder / f"{module.replace('.', '/')}.py"
-        for module in dict.fromkeys(modules)
-    ]
-    return [file for file in candidates if file.is_file()]
-
-
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
-
-
 def _defines_build(path: Path) -> bool:
     return any(
-        isinstance(node, ast.FunctionDef) and node.name == "build" for node in _parse(path).body
+        isinstance(node, ast.FunctionDef) and node.name == "build" for node in parse(path).body
     )
-
-
-def _parse(path: Path) -> ast.Module:
-    try:
-        return ast.parse(path.read_bytes())
-    except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None

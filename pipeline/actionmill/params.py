@@ -1,7 +1,7 @@
 """Reads params.yaml, lays it over the built-in recipes, and checks it before any job starts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from pydantic import Field
 from actionmill.errors import InputError, suggest
 from actionmill.network_files import find_network, options_class
 from actionmill.settings import (
+    BackboneOptions,
     Downloads,
     FrameSettings,
     IndexSettings,
@@ -21,7 +22,7 @@ from actionmill.settings import (
     Settings,
     Study,
 )
-from actionmill.validation import read_yaml, validate
+from actionmill.validation import S, read_yaml, validate
 
 Tree = dict[str, Any]
 
@@ -139,24 +140,66 @@ class Catalog:
 
     def _resolve(self, name: str, dataset: str, entries: Mapping[str, Tree], last: Tree) -> Model:
         tree: Tree = {}
+        chosen: Tree = {}  # what params.yaml says, without the recipes
         for ancestor in reversed(self._lineage(name, entries)):
-            for entry in _recipes()["models"].get(ancestor, {}), entries.get(ancestor, {}):
-                special = validate(_PerDataset, entry, ("models", ancestor)).per_dataset
-                tree = _overlay(_overlay(tree, entry), special.get(dataset, {}))
-        tree = {key: value for key, value in tree.items() if key not in ("base", "per_dataset")}
+            recipe, own = (
+                _on_dataset(each.get(ancestor, {}), ancestor, dataset)
+                for each in (_recipes()["models"], entries)
+            )
+            tree, chosen = _overlay(_overlay(tree, recipe), own), _overlay(chosen, own)
         if "network" not in tree:
             raise InputError(
                 f"params.yaml: models.{name} is not built in, so it needs a `base` or a `network`. "
                 + suggest(name, self.model_names - {name})
             )
         model = validate(Model, _overlay(tree, last), ("models", name))
+        if dataset and dataset not in _recipes()["built_in_datasets"]:
+            model = _for_own_videos(model, {key for key, _ in _leaves(chosen)})
         options = options_class(find_network(model.network))
         checked = validate(options, model.options, ("models", name, "options"))
+        for key, value in checked:
+            if isinstance(value, BackboneOptions) and value.weights and not value.pretrained:
+                raise InputError(
+                    f"params.yaml: models.{name}.options.{key} names `weights`, but `pretrained` "
+                    "is false. Set it to true, or remove the weights."
+                )
         return model.model_copy(update={"options": checked.model_dump(mode="json")})
 
 
 class _PerDataset(Settings, extra="ignore"):
     per_dataset: dict[str, Tree] = Field(default_factory=dict)
+
+
+def _on_dataset(entry: Tree, name: str, dataset: str) -> Tree:
+    special = validate(_PerDataset, entry, ("models", name)).per_dataset
+    merged = _overlay(entry, special.get(dataset, {}))
+    return {key: value for key, value in merged.items() if key not in ("base", "per_dataset")}
+
+
+def _for_own_videos(model: Model, chosen: Collection[str]) -> Model:
+    """Drops what the recipes assume about a public dataset, except the `chosen` dotted keys.
+
+    In a user's videos, left and right may be classes, the action may be at the frame's edge, and
+    a class may be rare.
+    """
+
+    def with_defaults(settings: S, prefix: str, **defaults: object) -> S:
+        unset = {key: value for key, value in defaults.items() if f"{prefix}.{key}" not in chosen}
+        return settings.model_copy(update=unset)
+
+    inputs = {
+        name: each
+        if each.sees_whole_frame or f"inputs.{name}.zoom" in chosen
+        else with_defaults(each, f"inputs.{name}", crop="padded")
+        for name, each in model.inputs.declared().items()
+    }
+    changes: Tree = {
+        "inputs": model.inputs.model_copy(update=inputs),
+        "train": with_defaults(model.train, "train", flip=False, balance=True),
+    }
+    if all(each.sees_whole_frame for each in inputs.values()):
+        changes["test"] = with_defaults(model.test, "test", crops=1, enlarge=1.0)
+    return model.model_copy(update=changes)
 
 
 # A run that differs only in these still follows the paper; its splits are judged apart.

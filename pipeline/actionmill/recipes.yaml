@@ -94,6 +94,10 @@ models:
       flow: {name: resnet18.a1_in1k}
     train: {epochs: 20, lr: 4e-3, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.05}
     test: {clips: 10, crops: 1, enlarge: 1}
+    fusion: cross-validated
+
+# A mirrored or cropped clip of these keeps its label, so the recipes hold as they are written.
+built_in_datasets: [demo, hmdb51, kinetics400, ucf101, ucf11, ucf50]
 
 # How each paper splits its data.
 protocols: {hdca: official, htb-resnest: kfold, dualstream: random}

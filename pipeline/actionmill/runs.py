@@ -35,8 +35,13 @@ class RunFolder:
         return self.path / "scores.npz"
 
     @property
+    def inference(self) -> Path:
+        """How the model is applied: its test views and its fitted fusion."""
+        return self.path / "inference.json"
+
+    @property
     def experiment(self) -> Path:
-        """Says which of an experiment's splits are finished, and how they are tested and fused."""
+        """Says which of an experiment's splits are finished, with the digests of their files."""
         return self.path.parent / "experiment.json"
 
 

@@ -63,17 +63,23 @@ class Runtime(Settings):
 
 FlowMethod = Literal["tvl1", "farneback"]
 Protocol = Literal["official", "by-source", "group-kfold", "random", "kfold"]
-Fusion = Literal["average", "fitted", "weighted", "max", "concat", "svm", "conv3d", "bilinear"]
+Fusion = Literal[
+    "average", "cross-validated", "fitted", "weighted", "max", "concat", "svm", "conv3d", "bilinear"
+]
 Zoom = Annotated[float, Field(ge=1)]
 
 
 class Input(Settings):
     frames: int = Field(ge=1, le=512)
     size: int = Field(default=224, ge=16, le=1024, multiple_of=2)
-    crop: Literal["multi-scale", "center", "random", "whole"] = "multi-scale"
+    crop: Literal["multi-scale", "center", "random", "whole", "padded"] = "multi-scale"
     zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
 
     stage: ClassVar[str] = "frames"  # the one whose shards it is read from
+
+    @property
+    def sees_whole_frame(self) -> bool:
+        return self.crop in ("whole", "padded")
 
     @property
     def cache(self) -> "int | FlowCache | None":
@@ -189,6 +195,7 @@ class Training(Settings):
     warmup: Share = 0.0
     warmup_rate: Share | None = None  # a constant share of the peak, in place of a ramp
     flip: bool = True
+    balance: bool = False  # every class counts alike, however many clips it has
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -247,7 +254,8 @@ class Model(Settings):
     @property
     def holds_out(self) -> bool:
         """Whether validation clips choose something, and so are not trained on."""
-        return self.hold_out or self.train.keep == "best" or self.fusion not in ("average", "max")
+        fits_on_validation = self.fusion not in ("average", "max", "cross-validated")
+        return self.hold_out or self.train.keep == "best" or fits_on_validation
 
     def for_training(self) -> dict[str, Any]:
         return self.model_dump(

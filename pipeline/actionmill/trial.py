@@ -58,7 +58,8 @@ def time_stages(
         per_step = _warm(
             lambda: float(step(default_collate([samples[0, 0, 0]] * _BATCH), 0)["loss"])
         )
-        seconds["training"] += runs * trained * model.train.epochs * per_step / _BATCH
+        passes = model.train.epochs * (2 if model.fusion == "cross-validated" else 1)
+        seconds["training"] += runs * trained * passes * per_step / _BATCH
     scored = tested + trained * params.index.val_fraction * model.holds_out
     seconds["testing"] = runs * scored * _warm(lambda: scorer.each([clip], len))
     return hardware, seconds

@@ -27,14 +27,22 @@ models:
     train: {epochs: 20, lr: 0.1, batch_size: 4, optimizer: adamw, precision: fp32}
 """
 NETWORK = """
+from layers import pointwise
 from torch import nn
 
 from actionmill.models.network import Network, Pathway
 
 
 def build(options, inputs, classes):
-    body = nn.Sequential(nn.Conv3d(4, 4, 1))
+    body = nn.Sequential(pointwise(4))
     return Network(flow=Pathway(reads="flow", body=body, width=4, classes=classes))
+"""
+LAYERS = """
+from torch import nn
+
+
+def pointwise(channels):
+    return nn.Conv3d(channels, channels, 1)
 """
 
 
@@ -55,6 +63,7 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-m", "actionmill", "init", root], check=True)
         (root / "params.yaml").write_text(PARAMS)
         (root / "motion.py").write_text(NETWORK)
+        (root / "layers.py").write_text(LAYERS)
         for label, direction in {"down": 1, "up": -1}.items():
             for seed in range(5):
                 write_video(root / f"data/raw/old/{label}/x_g{seed}_c1.avi", direction, seed)

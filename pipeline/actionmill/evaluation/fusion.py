@@ -1,74 +1,118 @@
-"""Joins the pathways' probabilities. Whatever is fitted is fitted on validation clips alone."""
+"""Joins the pathways' probabilities. Whatever is fitted is fitted on out-of-sample predictions."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from actionmill.evaluation.scores import Fuse, Probabilities, Scores
+from actionmill.evaluation.metrics import clip_weights
+from actionmill.evaluation.scores import Probabilities, Scores
 from actionmill.settings import Fusion
 
 # How strongly powers are drawn toward 1: a few validation clips must not swing them far.
 _PRIOR_STRENGTH = 1.0
 _WEIGHT_GRID = np.linspace(0, 1, 21)
+_PRODUCTS = ("fitted", "cross-validated")
 
 
-class Fitted(NamedTuple):
-    fuse: Fuse
-    stream_weights: dict[str, float]
+@dataclass(frozen=True)
+class FittedFusion:
+    """A fusion with all that it has learned, as plain data that JSON can hold."""
+
+    kind: Fusion
+    stream_weights: dict[str, float] = field(default_factory=dict)
     temperature: float = 1
+    calibrated: bool = False
+    classifier: dict[str, Any] = field(default_factory=dict)  # of the learned fusions
 
-
-def fit_fusion(kind: Fusion, validation: Scores | None) -> Fitted:
-    """With validation clips, the probabilities are also calibrated on them."""
-    if kind == "fitted":
-        assert validation
-        powers = _fit_powers(validation.by_pathway(), validation.labels)
-        weights = dict(zip(validation.pathways, powers.tolist(), strict=True))
-        return Fitted(lambda scores: _product(scores.by_pathway(), powers), weights)
-    fuse, weights, _ = _uncalibrated(kind, validation)
-    if validation is None:
-        return Fitted(fuse, weights)
-    power = _fit_powers(fuse(validation)[None], validation.labels)  # the inverse temperature
-    return Fitted(lambda scores: _product(fuse(scores)[None], power), weights, 1 / power.item())
-
-
-def _uncalibrated(kind: Fusion, validation: Scores | None) -> Fitted:
-    if kind == "average":
-        return Fitted(Scores.fused, {})
-    if kind == "max":
-        return Fitted(lambda scores: _summing_to_one(scores.by_pathway().max(0)), {})
-    assert validation
-    if kind == "weighted":
-        return _weighted(validation)
-    from actionmill.evaluation.learned_fusion import LEARNERS  # scikit-learn is slow to import
-
-    return Fitted(LEARNERS[kind](validation), {})
-
-
-def _weighted(validation: Scores) -> Fitted:
-    """The best share on a grid for the first pathway; of equally good ones, the nearest to half."""
-
-    def mixed(scores: Scores, share: float) -> Probabilities:
+    def fuse(self, scores: Scores) -> Probabilities:
+        """(videos, classes), each row summing to one."""
         each = scores.by_pathway()
-        return share * each[0] + (1 - share) * each[-1]
+        weights = np.array([self.stream_weights.get(name, 1) for name in scores.pathways])
+        if self.kind in _PRODUCTS:
+            return _product(each, weights)
+        if self.kind == "max":
+            fused = _summing_to_one(each.max(0))
+        elif self.kind == "weighted":
+            fused = np.tensordot(weights, each, 1)
+        elif self.classifier:
+            from actionmill.evaluation.learned_fusion import classify  # SciPy is slow to import
 
-    def merit(share: float) -> tuple[int, float]:
-        return (mixed(validation, share).argmax(1) == validation.labels).sum(), -abs(share - 0.5)
+            fused = classify(self.kind, self.classifier, scores)
+        else:
+            fused = scores.fused()
+        return _product(fused[None], np.array([1 / self.temperature])) if self.calibrated else fused
 
-    best, names = round(max(_WEIGHT_GRID.tolist(), key=merit), 2), list(validation.pathways)
-    return Fitted(lambda scores: mixed(scores, best), {names[0]: best, names[-1]: 1 - best})
+
+def fit_fusion(
+    kind: Fusion,
+    validation: Scores | None,
+    *,
+    balance: bool = False,
+    powers: Mapping[str, float] | None = None,
+) -> FittedFusion:
+    """Fits and calibrates a fusion on the validation clips, if there are any.
+
+    `powers` are those that training fitted, which are all that `cross-validated` needs.
+    """
+    if kind == "cross-validated" and (powers or validation is None):
+        return FittedFusion(kind, dict(powers or {}), calibrated=bool(powers))
+    if validation is None:
+        return FittedFusion(kind)
+    if kind in _PRODUCTS:
+        return FittedFusion(kind, fit_powers(validation, balance=balance), calibrated=True)
+    weights, fusion = clip_weights(validation.labels, balance=balance), FittedFusion(kind)
+    if kind == "weighted":
+        fusion = FittedFusion(kind, _best_shares(validation, weights))
+    elif kind not in ("average", "max"):
+        from actionmill.evaluation.learned_fusion import fit_classifier
+
+        fusion = FittedFusion(kind, classifier=fit_classifier(kind, validation, weights))
+    (power,) = _best_powers(fusion.fuse(validation)[None], validation.labels, weights)
+    return replace(fusion, temperature=1 / power, calibrated=True)
 
 
-def _fit_powers(parts: Probabilities, labels: NDArray[np.int64]) -> NDArray[np.float64]:
+def fit_powers(held_out: Scores, *, balance: bool) -> dict[str, float]:
+    """For each pathway, the power to which its probabilities are raised in their product."""
+    weights = clip_weights(held_out.labels, balance=balance)
+    powers = _best_powers(held_out.by_pathway(), held_out.labels, weights)
+    return dict(zip(held_out.pathways, powers, strict=True))
+
+
+def _best_shares(validation: Scores, weights: NDArray[np.float64]) -> dict[str, float]:
+    """The pathways' shares with the best accuracy; of equally good ones, the most even.
+
+    Two pathways at a time divide their shares anew on a grid, until that gains nothing.
+    """
+    each = validation.by_pathway()
+
+    def merit(shares: NDArray[np.float64]) -> tuple[float, float]:
+        right = np.tensordot(shares, each, 1).argmax(1) == validation.labels
+        return round(float(weights @ right), 9), -round(float(shares @ shares), 9)
+
+    best, before = np.full(len(each), 1 / len(each)), None
+    while before != (before := merit(best)):
+        for pair in map(list, combinations(range(len(each)), 2)):
+            trials = np.tile(best, (len(_WEIGHT_GRID), 1))
+            trials[:, pair] = best[pair].sum() * np.column_stack([_WEIGHT_GRID, 1 - _WEIGHT_GRID])
+            best = max([best, *trials], key=merit)
+    return dict(zip(validation.pathways, best.round(6).tolist(), strict=True))
+
+
+def _best_powers(
+    parts: Probabilities, labels: NDArray[np.int64], weights: NDArray[np.float64]
+) -> list[float]:
     """The powers of (parts, videos, classes) whose product explains the labels best."""
     from scipy.optimize import minimize
 
     def cost(powers: NDArray[np.float64]) -> float:
         likelihoods = _product(parts, powers)[np.arange(len(labels)), labels].clip(1e-300)
-        return float(_PRIOR_STRENGTH * np.sum((powers - 1) ** 2) - np.log(likelihoods).sum())
+        return float(_PRIOR_STRENGTH * np.sum((powers - 1) ** 2) - weights @ np.log(likelihoods))
 
-    return minimize(cost, np.ones(len(parts)), bounds=[(1e-3, None)] * len(parts)).x
+    return minimize(cost, np.ones(len(parts)), bounds=[(1e-3, None)] * len(parts)).x.tolist()
 
 
 def _product(parts: Probabilities, powers: NDArray[np.float64]) -> Probabilities:

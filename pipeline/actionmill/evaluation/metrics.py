@@ -24,6 +24,19 @@ def mean_class_accuracy(probabilities: Probabilities, labels: Labels) -> float:
     return 100 * float(np.mean([correct[labels == label].mean() for label in np.unique(labels)]))
 
 
+def majority_baseline(labels: Labels) -> float:
+    """The top-1, in percent, of always answering the most frequent class."""
+    return 100 * float(np.bincount(labels).max() / len(labels))
+
+
+def clip_weights(labels: Labels, *, balance: bool) -> NDArray[np.float64]:
+    """Weights with a mean of 1. With `balance`, each class's add up to the same."""
+    if not balance:
+        return np.ones(len(labels))
+    counts = np.bincount(labels)
+    return len(labels) / np.count_nonzero(counts) / counts[labels]
+
+
 def per_class(predicted: Labels, labels: Labels, classes: int) -> dict[str, NDArray[np.float64]]:
     """Each class's precision, recall and F1 in percent; 0 where one is undefined."""
     right, guessed, true = (

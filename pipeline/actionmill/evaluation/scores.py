@@ -1,6 +1,6 @@
 """Saved class probabilities, per video, pathway and view. Needs no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,6 @@ class Scores:
     def fused(self) -> Probabilities:
         """(videos, classes): the mean over the pathways."""
         return self.by_pathway().mean(axis=0)
-
-
-Fuse = Callable[[Scores], Probabilities]
 
 
 def write_scores(path: Path, sides: Mapping[str, Scores]) -> None:

@@ -41,6 +41,18 @@ def accuracy_interval(
     return float(low), float(high)
 
 
+def widened_by_seeds(interval: tuple[float, float], scores: Sequence[float]) -> tuple[float, float]:
+    """Adds the luck of training to the interval of the mean of several seeds' `scores`.
+
+    Student's 95% margin of that mean joins each half of the interval as an independent error.
+    """
+    from scipy.stats import sem, t
+
+    mean, margin = np.mean(scores), t.ppf(1 - _TAIL, len(scores) - 1) * sem(scores)
+    below, above = np.hypot(np.subtract(interval, mean), margin)
+    return float(max(0, mean - below)), float(min(100, mean + above))
+
+
 def sign_flip_p(differences: ArrayLike, sources: Sequence[str]) -> float:
     """Two-sided: how often the summed difference is as large when sources swap models at random."""
     totals = np.bincount(np.unique(sources, return_inverse=True)[1], np.asarray(differences))

@@ -8,6 +8,7 @@ from actionmill.settings import Input
 from actionmill.video.convert import even
 
 _SCALES = (1, 0.875, 0.75, 0.66)
+_WIDEST_MARGIN = 1 / 10  # of the frame's side
 # In quarters of the room to move in: corners, centre, edge middles and the four points between.
 _PLACES = [(x, y) for x in range(5) for y in range(5) if x % 2 == y % 2]
 
@@ -24,9 +25,18 @@ class Box(NamedTuple):
 def draw_crop(settings: Input, width: int, height: int, rng: np.random.Generator) -> Box:
     if settings.crop == "whole":
         return Box(0, 0, width, height)
+    if settings.crop == "padded":
+        return padded(width, height, rng)
     if settings.crop == "multi-scale":
         return multi_scale(width, height, rng)
     return scale_jitter(width, height, settings.zoom, settings.crop == "center", rng)
+
+
+def padded(width: int, height: int, rng: np.random.Generator) -> Box:
+    """The whole frame with a random margin at each edge: it moves and shrinks, and loses nothing."""
+    margins = 2 * np.rint(rng.uniform(0, _WIDEST_MARGIN, (2, 2)) * (width, height) / 2)
+    (left, top), (right, bottom) = margins.astype(int).tolist()
+    return Box(-left, -top, left + width + right, top + height + bottom)
 
 
 def multi_scale(width: int, height: int, rng: np.random.Generator) -> Box:

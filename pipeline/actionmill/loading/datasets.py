@@ -118,9 +118,13 @@ class TrainingSamples(Dataset[Sample]):
 
     def _order(self, rng: np.random.Generator) -> np.typing.NDArray[np.int64]:
         count, per_class = self.steps_per_epoch * self.batch_size, self.training.clips_per_class
-        if per_class is None:
+        if per_class is None and not self.training.balance:
             return np.resize(rng.permutation(len(self.clips)), count)
         members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+        if per_class is None:
+            each = -(-count // len(members))
+            drawn = np.concatenate([np.resize(rng.permutation(rows), each) for rows in members])
+            return rng.permutation(drawn)[:count]
 
         def batch() -> np.typing.NDArray[np.int64]:
             chosen = np.resize(rng.permutation(len(members)), -(-self.batch_size // per_class))

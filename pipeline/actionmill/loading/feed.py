@@ -57,7 +57,7 @@ class Feed(ABC):
         return self._assemble(cropped.flatten(0, 1).movedim(-1, -3))
 
     def _test_size(self, video: Video, side: int) -> Size:
-        if self.settings.crop == "whole":
+        if self.settings.sees_whole_frame:
             return side, side
         scale = side / min(video.width, video.height)
         return even(video.width * scale), even(video.height * scale)

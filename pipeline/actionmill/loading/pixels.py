@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from actionmill.hardware import to_device
 from actionmill.loading.augment import shift_in_lab
 from actionmill.loading.crops import Box
 from actionmill.video import flow_cache
@@ -37,7 +38,7 @@ Fill = Callable[[Plane, Plane], object]  # from the first plane into the second
 
 
 def on_device(packed: Packed, device: torch.device) -> Packed:
-    return [part.to(device, non_blocking=True) for part in packed]
+    return [to_device(part, device) for part in packed]
 
 
 def cut(
@@ -95,8 +96,9 @@ def _cutter(box: Box, size: tuple[int, int], flip: bool) -> Fill:
     """Warping also mirrors, and takes half as long as `cv2.resize` on a single plane."""
     across, down = box.width / size[0], box.height / size[1]
     matrix = np.array([[-across, 0, box.width] if flip else [across, 0, 0], [0, down, 0]])
+    matrix[:, 2] += min(box.left, 0), min(box.top, 0)  # beyond the frame, its edge repeats
     fill = _sampler(matrix, cv2.INTER_LINEAR)
-    inside = np.s_[box.top : box.top + box.height, box.left : box.left + box.width]
+    inside = np.s_[max(box.top, 0) : box.top + box.height, max(box.left, 0) : box.left + box.width]
     return lambda plane, target: fill(plane[inside], target)
 
 
@@ -124,7 +126,7 @@ def normalised_rgb(packed: Packed) -> Tensor:
     luma, chroma, *augmented = packed
 
     def constant(values: object) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32).to(luma.device, non_blocking=True)
+        return to_device(torch.tensor(values, dtype=torch.float32), luma.device)
 
     blue, red = (chroma.float() - 128).split(1, dim=-3)
     blue_gain, red_gain = constant(_CHROMA_GAINS.T)[..., None, None]

@@ -1,7 +1,7 @@
 """Builds networks from their files, and stores trained ones as safetensors and JSON."""
 
-import importlib.util
-import sys
+import importlib
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,30 +13,25 @@ from torch.overrides import TorchFunctionMode
 
 from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError
-from actionmill.files import replacing, stored_json, write_json
+from actionmill.files import digest, replacing, stored_json, write_json
+from actionmill.models import user_network
 from actionmill.models.network import Network
-from actionmill.network_files import find_network, source_key
 from actionmill.runs import RunFolder
 from actionmill.settings import Model, NetworkOptions
+from actionmill.source_code import imported_modules, own_code, plain_code
 
-FORMAT = 2
+FORMAT = 3
 _REMEDY = "Run `dvc checkout`, or snakemake to train it again."
 
 
-def build_network(model: Model, classes: int) -> Network:
-    if model.network.endswith(".py"):
-        path = find_network(model.network).resolve()
-        sys.path.insert(0, str(path.parent))  # as for a script, so that it finds its neighbours
-        # Under a name of its own: two projects may each have a net.py.
-        spec = importlib.util.spec_from_file_location(f"{path.stem}_{source_key(path)[:8]}", path)
-        assert spec
-        assert spec.loader
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    else:
-        module = importlib.import_module(f"actionmill.models.{model.network}")
-    options = getattr(module, "Options", NetworkOptions).model_validate(model.options)
-    network: Network = module.build(options, model.inputs, classes)
+def build_network(model: Model, classes: int, project: Path = Path()) -> Network:
+    with (
+        user_network.imported(project / model.network, project)
+        if model.network.endswith(".py")
+        else nullcontext(importlib.import_module(f"actionmill.models.{model.network}"))
+    ) as module:
+        options = getattr(module, "Options", NetworkOptions).model_validate(model.options)
+        network: Network = module.build(options, model.inputs, classes)
     read = {name for pathway in network.pathways.values() for name in pathway.reads}
     if read != set(model.inputs.declared()):
         raise InputError(
@@ -61,8 +56,10 @@ class ModelCard:
     trained_on: dict[str, str]  # each clip's name and its video's SHA-256
     validated_on: dict[str, str]
     inherited: list[Seen] = field(default_factory=list)  # by the models that it was tuned from
-    own_code: str | None = None  # the key of a network file of the user's
+    own_code: dict[str, str] | str | None = None  # the digests of a user's network's files
     clip_seconds: float = 4  # the median length of its training clips
+    # The pathways' powers in their product, as fitted on out-of-sample predictions.
+    stream_powers: dict[str, float] = field(default_factory=dict)
 
     @property
     def seen(self) -> list[Seen]:
@@ -96,25 +93,44 @@ class _WithoutRandomWeights(TorchFunctionMode):
         return kwargs["tensor"] if func is nn.init.kaiming_uniform_ else func(*args, **kwargs or {})
 
 
-def _own_network_file(run: RunFolder, card: ModelCard) -> Path:
-    """It is named from the project's folder, which is above the model or is the current one."""
+def _project_with_its_code(run: RunFolder, card: ModelCard) -> Path:
+    """The folder with a user's network: the project above the model, or the current one."""
     name = card.settings["network"]
-    places = [folder / name for folder in [*run.path.absolute().parents[2:3], Path()]]
-    file = next(filter(Path.is_file, places), None)
-    if file is None or card.own_code not in (None, source_key(file, own_only=True)):
+    folders = [*run.path.absolute().parents[2:3], Path()]
+    project = next((folder for folder in folders if (folder / name).is_file()), None)
+    if changed := _changed_file(name, project, card.own_code) if project else name:
         raise InputError(
-            f"{run.path} needs {name} as it was in training, in the project's folder. Bring that "
-            "version back, or train the model again."
+            f"{run.path} needs {changed} as it was in training, in the project's folder. Bring "
+            "that version back, or train the model again."
         )
-    return file
+    assert project
+    return project
+
+
+def _changed_file(network: str, project: Path, stored: dict[str, str] | str | None) -> str | None:
+    if isinstance(stored, dict):
+        now = own_code(project / network, project)
+        return next((file for file in {**stored, **now} if stored.get(file) != now.get(file)), None)
+    if stored in (None, _format_2_digest(project / network)):
+        return None
+    return f"{network}, with the files that it imports,"
+
+
+def _format_2_digest(network: Path) -> str:
+    """Format 2 has one digest for a network's file and the plain modules that it reaches."""
+    files = [network]
+    for file in files:
+        modules = (name for _, name in imported_modules(file) if name)
+        found = (file.parent / f"{name.replace('.', '/')}.py" for name in modules)
+        files += [each for each in dict.fromkeys(found) if each.is_file() and each not in files]
+    return digest(list(map(plain_code, files)))
 
 
 def load_model(run: RunFolder) -> tuple[Network, ModelCard]:
     card = ModelCard.read(run)
-    settings = card.settings
-    if settings["network"].endswith(".py"):
-        settings = settings | {"network": str(_own_network_file(run, card))}
+    is_own = card.settings["network"].endswith(".py")
+    project = _project_with_its_code(run, card) if is_own else Path()
     with _WithoutRandomWeights():
-        network = build_network(Model.model_validate(settings), len(card.classes))
+        network = build_network(Model.model_validate(card.settings), len(card.classes), project)
     network.load_state_dict(load_weights(run))
     return network.eval(), card

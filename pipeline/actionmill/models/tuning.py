@@ -56,6 +56,22 @@ def for_bf16_training_on_cpu(network: nn.Module) -> None:
             module.inplace = False
 
 
+def synchronise_batch_norms(network: nn.Module) -> None:
+    """Has them share their statistics among the GPUs."""
+    # torch's own converter drops the activation that timm keeps inside a batch norm.
+    from timm.layers.norm_act import convert_sync_batchnorm
+
+    convert_sync_batchnorm(network)
+
+
+def for_compiling(network: nn.Module) -> None:
+    """Avoids Inductor's wrong gradient for a pooling window that overhangs (pytorch#198119)."""
+    for layer in network.modules():
+        is_average = isinstance(layer, nn.AvgPool1d | nn.AvgPool2d | nn.AvgPool3d)
+        if is_average and not torch.tensor(layer.padding).any():
+            layer.count_include_pad = False  # type: ignore[assignment]  # no padding to count
+
+
 def cast_large_layers(network: nn.Module) -> None:
     """To bf16, once: autocast would do the same to their weights in every pass."""
     for layer in network.modules():

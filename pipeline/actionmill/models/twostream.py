@@ -26,9 +26,7 @@ def build(options: Options, inputs: Inputs, classes: int) -> Network:
     head = {"classes": classes, "dropout": options.dropout}
     pathways = {}
     if inputs.stills:
-        # Alone, the RGB stream is all that there is to train.
-        frozen = not options.tune_rgb and inputs.flow is not None
-        pathways["rgb"] = stream(options.rgb, inputs, "stills", frozen=frozen, **head)
+        pathways["rgb"] = stream(options.rgb, inputs, "stills", frozen=not options.tune_rgb, **head)
     if inputs.flow:
         pathways["flow"] = stream(options.flow, inputs, "flow", **head)
     network = Network(**pathways)

@@ -1,20 +1,21 @@
 """An experiment's part of the graph: its runs, their scores and its report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from actionmill.datasets.known import RAW, dataset_names, layout_of
-from actionmill.datasets.manifest import OFFICIAL
+from actionmill.datasets.manifest import OFFICIAL, manifest_path
 from actionmill.errors import InputError
 from actionmill.files import remembered_digests
 from actionmill.finished import find_run
-from actionmill.network_files import find_network, options_of, source_key
+from actionmill.network_files import find_network, options_of
 from actionmill.params import Catalog
 from actionmill.planning.dataset import DatasetPlan
 from actionmill.planning.placement import Placement
 from actionmill.planning.task import Task
 from actionmill.runs import ReportFiles, RunFolder
+from actionmill.source_code import source_key
 
 
 def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
@@ -31,7 +32,14 @@ def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
 
 
 class ExperimentPlan:
-    def __init__(self, data: DatasetPlan, model_name: str, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        data: DatasetPlan,
+        model_name: str,
+        catalog: Catalog,
+        plan_of: Callable[[str], "ExperimentPlan"] | None = None,
+    ) -> None:
+        """`plan_of` plans another experiment, which this one may be fine-tuned from."""
         self.data, self.model_name, self._catalog = data, model_name, catalog
         self.name, self.model = f"{data.name}_{model_name}", catalog.model(model_name, data.name)
         self.paper = catalog.paper(model_name, data.name)
@@ -54,6 +62,16 @@ class ExperimentPlan:
         self._folders = {
             split: RunFolder(Path("models", self.name, f"split{split}")) for split in self._splits()
         }
+        if (
+            Path(self.model.init_from or "")
+            .resolve()
+            .is_relative_to(Path("models", self.name).resolve())
+        ):
+            raise InputError(
+                f"params.yaml: models.{model_name}.init_from names this very experiment. Give the "
+                "new model a new name."
+            )
+        self._parent_task = self._plan_parent(plan_of) if plan_of else None
         self._parent = self._find_parent()
         self.runs = {split: self._run(split) for split in self._folders}
         self.report = self._report()
@@ -63,7 +81,9 @@ class ExperimentPlan:
         with remembered_digests(Path(".work/digests/weights.json")) as digests:
             try:
                 files = options_of(self.model).files()
-                files += [str(self._parent.weights)] if self._parent else []
+                files += (
+                    [str(self._parent.weights)] if self._parent and not self._parent_task else []
+                )
                 return [digests.of(file)[1] for file in files]
             except OSError as error:
                 raise InputError(
@@ -71,16 +91,30 @@ class ExperimentPlan:
                     f"{error.filename}: {error.strerror}. Correct the path."
                 ) from None
 
+    def _plan_parent(self, plan_of: Callable[[str], "ExperimentPlan"]) -> Task | None:
+        """The training that `init_from` names, if this project has its settings and its data."""
+        folder, models = Path(self.model.init_from or "").resolve(), Path("models").resolve()
+        if models not in (folder.parent, folder.parent.parent):
+            return None
+        name, *split = folder.relative_to(models).parts
+        try:
+            dataset, _ = split_experiment(name, self._catalog)
+        except InputError:
+            return None
+        if not (manifest_path(dataset).exists() or (RAW / dataset).exists()):
+            return None
+        runs = plan_of(name).runs.values()
+        return next((run for run in runs if split in ([], [run.target.parent.name])), None)
+
     def _find_parent(self) -> RunFolder | None:
+        if self._parent_task:
+            return RunFolder(self._parent_task.target.parent)
         if self.model.init_from is None:
             return None
-        where = f"params.yaml: models.{self.model_name}.init_from"
-        if Path(self.model.init_from).resolve().is_relative_to(Path("models", self.name).resolve()):
-            raise InputError(f"{where} names this very experiment. Give the new model a new name.")
         try:
             return find_run(Path(self.model.init_from))
         except InputError as error:
-            raise InputError(f"{where}: {error}") from None
+            raise InputError(f"params.yaml: models.{self.model_name}.init_from: {error}") from None
 
     def _splits(self) -> Iterator[int]:
         usable = self.data.manifest.usable_splits(self.protocol, self._catalog.params.index.folds)
@@ -110,7 +144,8 @@ class ExperimentPlan:
     def _run(self, split: int) -> Task:
         folder = self._folders[split]
         # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
-        settings = self.model.for_training(), self.model.holds_out, self._weight_digests
+        held_apart = self.model.holds_out, self.model.fusion == "cross-validated"
+        settings = self.model.for_training(), held_apart, self._weight_digests
         arguments = {
             "dataset": self.data.name,
             "caps": self._catalog.params.frames,
@@ -123,7 +158,7 @@ class ExperimentPlan:
             folder.model_files,
             arguments | self._shared_arguments(split),
             keyed_on=[self.data.name, split, settings, self._code],
-            sources=(self.index,),
+            sources=(self.index, *filter(None, [self._parent_task])),
             caches=self.shard_tasks,
         )
 
@@ -143,18 +178,19 @@ class ExperimentPlan:
 
     def _report(self) -> Task:
         files = ReportFiles(Path("reports", f"{self.name}.json"))
+        folders = list(self._folders.values())
         return self.data.task(
             "report",
             files.summary,
             files.folder / "report.stamp",
-            (*files.all, next(iter(self._folders.values())).experiment),
+            (*files.all, folders[0].experiment, *(each.inference for each in folders)),
             {
                 "dataset": self.data.name,
                 "model_name": self.model_name,
                 "model": self.model,
                 "paper": self.paper,
                 "index_path": self.index.target,
-                "folders": list(self._folders.values()),
+                "folders": folders,
                 "files": files,
             },
             keyed_on=[self.paper and vars(self.paper), self.model.splits, self.model.fusion],

@@ -7,7 +7,13 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from actionmill.evaluation.significance import accuracy_interval, holm, paired_t_p, sign_flip_p
+from actionmill.evaluation.significance import (
+    accuracy_interval,
+    holm,
+    paired_t_p,
+    sign_flip_p,
+    widened_by_seeds,
+)
 from actionmill.files import read_csv, read_json
 from actionmill.runs import ReportFiles
 
@@ -47,7 +53,12 @@ class Contender:
         if len(self.reports) == 1:
             return self.reports[0]["top1_interval"]
         splits = [split for split, _ in self.sources]
-        return accuracy_interval(list(self.hits.values()), list(self.sources.values()), splits)
+        by_source = accuracy_interval(list(self.hits.values()), list(self.sources.values()), splits)
+        return by_source and widened_by_seeds(by_source, self.by_seed)
+
+    @property
+    def by_seed(self) -> list[float]:
+        return [report["top1"] for report in self.reports]
 
     @property
     def runs(self) -> list[float]:
@@ -73,24 +84,27 @@ def against_first(contenders: Sequence[Contender]) -> list[tuple[Contender, Cont
 def compare(pairs: Iterable[tuple[Contender, Contender]]) -> list[dict[str, Any]]:
     """A paired test for each pair with the same test clips. `lead` is the second's, in points."""
     pairs = [(first, second) for first, second in pairs if first.shares_clips_with(second)]
-    corrected = holm([_p_over_sources(*pair) for pair in pairs]).tolist()
+    corrected = holm([max(_p_over_sources(*pair), _p_over_seeds(*pair)) for pair in pairs]).tolist()
     results = []
     for (first, second), p in zip(pairs, corrected, strict=True):
         leads = [ours - theirs for ours, theirs in zip(second.runs, first.runs, strict=True)]
-        p_runs = paired_t_p(leads)
-        # The clips say nothing of the luck of training; where there are seeds, those must agree.
-        seeds_disagree = len(first.files) > 1 and (p_runs or 0) >= LEVEL
         results.append(
             {
                 "first": first.name,
                 "second": second.name,
                 "lead": fmean(leads),
                 "p_sources": p,
-                "p_runs": p_runs,
-                "within_noise": p >= LEVEL or seeds_disagree,
+                "p_runs": paired_t_p(leads),
+                "within_noise": p >= LEVEL,
             }
         )
     return results
+
+
+def _p_over_seeds(first: Contender, second: Contender) -> float:
+    """The clips say nothing of the luck of training, so a lead must hold over the seeds too."""
+    leads = [ours - theirs for ours, theirs in zip(second.by_seed, first.by_seed, strict=True)]
+    return paired_t_p(leads) or 0
 
 
 def _p_over_sources(first: Contender, second: Contender) -> float:

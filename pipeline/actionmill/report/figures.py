@@ -55,11 +55,15 @@ def ranking(rows: Sequence[Row]) -> Axes:
         if (leaked := row["n_test_with_sibling_in_training"] / row["n_test"]) >= _NOTABLE_LEAK:
             above: Any = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
             axes.annotate(f"{leaked:.0%} leaked", (row["top1"], place), size=7, **above)
+    baselines = [row["majority_baseline"] for row in rows]
+    axes.plot(
+        baselines, range(len(rows)), "|", color=GREY, markersize=10, label="Majority baseline"
+    )
     if claims := [(row["published"], n) for n, row in enumerate(rows) if row["published"]]:
         axes.plot(
             *zip(*claims, strict=True), "D", color=INK, fillstyle="none", label="Paper's claim"
         )
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1))
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     key = "model" if len({row["dataset"] for row in rows}) == 1 else "experiment"
     axes.set_yticks(range(len(rows)), [f"{label(r[key])}  ({n})" for n, r in enumerate(rows, 1)])
     axes.set_ylim(len(rows) - 0.5, -0.5)

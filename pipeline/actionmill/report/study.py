@@ -13,6 +13,7 @@ from actionmill.settings import Study
 FORMAT = 1
 _FIGURES = {
     "top1": "Top-1",
+    "mean_class_accuracy": "Mean class accuracy",
     "top5": "Top-5",
     "precision": "Precision",
     "recall": "Recall",
@@ -36,7 +37,7 @@ def summarise_study(
 def row_of(contender: Contender, paper: Paper | None) -> dict[str, Any]:
     reports, first = contender.reports, contender.reports[0]
     splits = [split for report in reports for split in report["splits"]]
-    averaged = [*_FIGURES, "top2", "top3", "top4", "mean_class_accuracy"]
+    averaged = [*_FIGURES, "top2", "top3", "top4", "majority_baseline"]
     claim = paper.claims.get(first["dataset"]) if paper else None
     return {
         "experiment": contender.name,
@@ -70,8 +71,9 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
     yield Table(
         "results",
         "Results",
-        "Percent, the mean over splits and seeds; SD is top-1's over the seeds. Leaked counts the "
-        "test clips with a sibling in training. Published is the paper's claim, given only for a "
+        "Percent, the mean over splits and seeds; SD is top-1's over the seeds, and the interval "
+        "includes it. The majority baseline always answers the most frequent class. Leaked counts "
+        "the test clips with a sibling in training. Published is the paper's claim, given only for a "
         "whole run with the paper's settings and protocol.",
         [
             {
@@ -81,6 +83,7 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
                 "Top-1": row["top1"],
                 "95% interval": span(row["top1_interval"]),
                 "SD": row["top1_sd"],
+                "Majority baseline": row["majority_baseline"],
                 "Published": row["published"] and str(row["published"]),
                 "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
                 "Leaked": f"{row['n_test_with_sibling_in_training']:,} of {row['n_test']:,}",
@@ -116,8 +119,8 @@ def comparison_table(comparisons: Sequence[Mapping[str, Any]]) -> Table:
         "comparisons",
         "Paired tests",
         "Lead is the second's top-1 over the first's, on the same clips. p (sources) swaps the "
-        "models on whole sources, with Holm's correction; p (runs) is a t-test over splits and "
-        "seeds.",
+        "models on whole sources and, with several seeds, is no less than a t-test over them gives; "
+        "it has Holm's correction. p (runs) is a t-test over splits and seeds.",
         [
             {
                 "First": each["first"],

@@ -11,17 +11,17 @@ from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.known import layout_of
 from actionmill.datasets.manifest import CLIP_WISE
 from actionmill.evaluation import metrics
-from actionmill.evaluation.fusion import fit_fusion
+from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
 from actionmill.evaluation.significance import accuracy_interval
 from actionmill.files import digest, read_json
 from actionmill.params import Paper
 from actionmill.runs import RunFolder
-from actionmill.settings import Fusion
+from actionmill.settings import Model
 
 FORMAT = 1
-HEADLINE = ("top1", "top5", "mean_class_accuracy", "f1")
-_AVERAGED = (*(f"top{k}" for k in range(1, 6)), "mean_class_accuracy", "precision", "recall", "f1")
+HEADLINE = ("top1", "majority_baseline", "top5", "mean_class_accuracy", "f1")
+_AVERAGED = (*HEADLINE, "top2", "top3", "top4", "precision", "recall")
 
 # Unreadable files in an otherwise whole dataset that still allow a comparison with a paper.
 _TOLERATED_SHARE = 0.005
@@ -32,14 +32,19 @@ class SplitResult:
     card: Mapping[str, Any]
     scores: Scores
     fused: Probabilities
-    stream_weights: Mapping[str, float]
+    fusion: FittedFusion
 
     @classmethod
-    def read(cls, run: RunFolder, fusion: Fusion) -> Self:
+    def read(cls, run: RunFolder, model: Model) -> Self:
         card, scores = read_json(run.card), read_scores(run.scores, TEST)
         assert scores
-        fuse, weights, _ = fit_fusion(fusion, read_scores(run.scores, VAL))
-        return cls(card, scores, fuse(scores), weights or card["stream_weights"])
+        fitted = fit_fusion(
+            model.fusion,
+            read_scores(run.scores, VAL),
+            balance=model.train.balance,
+            powers=card.get("stream_powers"),
+        )
+        return cls(card, scores, fitted.fuse(scores), fitted)
 
     def tested(self) -> Iterator[tuple[str, int, Probabilities]]:
         """Each test clip with its label and its fused probabilities."""
@@ -117,10 +122,11 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
             f"top{k}": metrics.top_k(fused, labels, k) if k < fused.shape[1] else None
             for k in range(2, 6)
         },
+        "majority_baseline": metrics.majority_baseline(labels),
         "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
         **metrics.macro_averages(fused, labels),
         "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
-        "stream_weights": result.stream_weights,
+        "stream_weights": result.fusion.stream_weights or card["stream_weights"],
         "n_train": len(card["trained_on"]),
         "n_val": len(card["validated_on"]),
         "n_test": len(labels),

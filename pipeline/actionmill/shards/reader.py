@@ -45,10 +45,15 @@ class Shard:
 
 
 def shard_holding(name: str, shards: ShardSet) -> Shard:
-    return _open(shards, shard_of(name, shards.count), os.getpid())
+    path = shards.path(shard_of(name, shards.count))
+    try:
+        stat = path.stat()
+    except OSError:
+        return Shard(path)  # which says what is wrong
+    return _open(path, (stat.st_dev, stat.st_ino, stat.st_mtime_ns), os.getpid())
 
 
 @lru_cache(MAX_OPEN_SHARDS)
-def _open(shards: ShardSet, number: int, process: int) -> Shard:
-    # Keyed on the process, so that a forked worker opens handles of its own.
-    return Shard(shards.path(number))
+def _open(path: Path, identity: tuple[int, int, int], process: int) -> Shard:
+    # A shard that was replaced is opened anew, and a forked worker opens handles of its own.
+    return Shard(path)

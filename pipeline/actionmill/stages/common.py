@@ -3,14 +3,18 @@
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
-from actionmill.network_files import find_network, source_key
+from actionmill.network_files import find_network
 from actionmill.settings import Model
+from actionmill.source_code import source_key
 
 
 def check_code(model: Model, planned: str) -> None:
     path = find_network(model.network)
     if source_key(path) != planned:
-        raise InputError(f"{path} changed after this job was planned. Run the command again.")
+        raise InputError(
+            f"{path}, or a file that it imports, changed after this job was planned. Run the "
+            "command again."
+        )
 
 
 def clips_on(index: Index, split: int, *sides: str) -> list[Clip]:

@@ -1,11 +1,12 @@
 """Writes an experiment's report, and the small files that DVC shows."""
 
 import logging
+from dataclasses import asdict
 from pathlib import Path
 
 from actionmill.datasets.index import Index
 from actionmill.files import read_csv, write_csv, write_json
-from actionmill.finished import write_experiment
+from actionmill.finished import Inference, mark_finished
 from actionmill.params import Paper
 from actionmill.report.predictions import Predictions
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
@@ -27,7 +28,7 @@ def run(
     files: ReportFiles,
 ) -> None:
     index = Index.read(index_path)
-    results = [SplitResult.read(folder, model.fusion) for folder in folders]
+    results = [SplitResult.read(folder, model) for folder in folders]
     report = {
         "dataset": dataset,
         "model": model_name,
@@ -58,8 +59,14 @@ def run(
         for result, folder in zip(results, folders, strict=True)
         for row in read_csv(folder.history)
     ]
-    write_csv(files.curves, list(curves[0]), (row.values() for row in curves))
+    write_csv(
+        files.curves,
+        list(curves[0]) if curves else ["split", "epoch", "loss"],
+        (row.values() for row in curves),
+    )
     write_json(files.metrics, {name: report[name] for name in HEADLINE if report[name] is not None})
-    write_experiment(model, folders)
+    for result, folder in zip(results, folders, strict=True):
+        Inference(model.test.model_dump(), asdict(result.fusion)).write(folder)
+    mark_finished(folders)
     write_json(files.summary, report)
     log.info(describe(report))

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from actionmill.files import file_digest, replacing
+from actionmill.finished import mark_trained
 from actionmill.planning.task import Job, read_stamp
 from actionmill.runs import RunFolder
 
@@ -26,6 +27,8 @@ def copy_equal_result(job: Job) -> bool:
             if job.stage == "train":
                 keep_aside(RunFolder(folder))
             _copy(files, folder)
+            if job.stage == "train":
+                mark_trained(RunFolder(folder), job.arguments["model"].test)
             log.info("took the same run from %s", path.parent)
             return True
     return False
@@ -37,7 +40,10 @@ def keep_aside(folder: RunFolder) -> None:
         return
     name = f"{folder.path.name}-{file_digest(folder.weights)[:8]}"
     aside = REPLACED / folder.path.parent.name / name
-    _copy(tuple(filter(Path.exists, [*folder.model_files, folder.model_stamp])), aside)
+    _copy(
+        tuple(filter(Path.exists, [*folder.model_files, folder.model_stamp, folder.inference])),
+        aside,
+    )
     log.info("kept the model that this one replaces in %s", aside)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -12,28 +13,32 @@ from actionmill import ranks
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
 from actionmill.evaluation import metrics
+from actionmill.evaluation.fusion import fit_powers
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
 from actionmill.files import write_csv
+from actionmill.finished import mark_trained
 from actionmill.hardware import Hardware, claim
-from actionmill.loading.datasets import Source, TrainingSamples
+from actionmill.loading.datasets import Source, TrainingSamples, class_numbers
 from actionmill.loading.inputs import feeds_for
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, build_network, save_model
-from actionmill.network_files import find_network, source_key
+from actionmill.network_files import find_network
 from actionmill.planning.housekeeping import prune_checkpoints
 from actionmill.planning.task import Job
 from actionmill.runs import RunFolder
 from actionmill.settings import FrameSettings, Model, Runtime
 from actionmill.shards.layout import ShardSet
+from actionmill.source_code import own_code
 from actionmill.stages import slurm
 from actionmill.stages.common import check_code, clips_on
 from actionmill.stages.reuse import keep_aside
 from actionmill.training.checkpoints import Figures, Progress
+from actionmill.training.cross_validation import out_of_fold_scores
 from actionmill.training.fine_tuning import start_from
 from actionmill.training.live import live_curves
 from actionmill.training.loop import train
 from actionmill.training.pausing import pausing
-from actionmill.training.probe import fit_frozen
+from actionmill.training.probe import fit_frozen, frozen_features
 from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)
@@ -55,7 +60,7 @@ def run(
     cores: int,
 ) -> None:
     check_code(model, code)
-    own_code = source_key(find_network(model.network), own_only=True)  # before it can be edited
+    code_digests = own_code(find_network(model.network), Path())  # before it can be edited
     index = Index.read(index_path)
     tested = clips_on(index, split, TEST)  # better to learn now than later that there is none
     # Clips are held out only where they choose something.
@@ -71,28 +76,51 @@ def run(
     else:
         inherited = []
         network.initialise()
-    frozen_gmacs = fit_frozen(network, source, clips, index.classes, hardware)
-    trained = source.for_pathways(network.pathways_where(frozen=False))
-    samples = TrainingSamples(trained, clips, index.classes, model.train)
-    step = Stepper(network, samples, hardware)
-    log.info("%d clips, %.2f GMAC each, on %s", len(clips), step.footprint.gmacs, hardware)
-    step.tune(runtime)
+    classes, balance = index.classes, model.train.balance
+    features, frozen_gmacs = frozen_features(network, source, clips, hardware)
+    fit_frozen(network, features, class_numbers(clips, classes), balance=balance)
     validate = None
     if model.train.keep == "best":
-        validate = partial(_validate, source, held_out, index.classes, hardware)
-    checkpoint = job.scratch / f"{job.key}.pt"
+        validate = partial(_validate, source, held_out, classes, hardware, balance)
     if not ranks.rank():
-        prune_checkpoints(checkpoint)
+        prune_checkpoints(job.scratch / f"{job.key}.pt")
     with pausing(slurm.time_to_pause()) as must_pause, live_curves(folder) as watch:
-        progress = train(
-            step,
-            samples,
-            hardware,
-            checkpoint=checkpoint,
-            validate=validate,
-            watch=watch,
-            must_pause=must_pause,
-        )
+
+        def fit(network: Network, clips: list[Clip], fold: str = "") -> Trained:
+            if not (learning := network.pathways_where(frozen=False)):
+                return Trained(Progress(), steps_per_epoch=0, gmacs=0)
+            samples = TrainingSamples(source.for_pathways(learning), clips, classes, model.train)
+            step = Stepper(network, samples, hardware)
+            log.info("%d clips, %.2f GMAC each, on %s", len(clips), step.footprint.gmacs, hardware)
+            step.tune(runtime)
+            progress = train(
+                step,
+                samples,
+                hardware,
+                checkpoint=job.scratch / f"{job.key}.pt{fold and '.'}{fold}",
+                validate=validate,
+                watch=(lambda figures: None) if fold else watch,
+                must_pause=must_pause,
+                save_at_end=bool(fold),
+            )
+            return Trained(progress, samples.steps_per_epoch, step.footprint.gmacs)
+
+        out_of_sample = None
+        if model.fusion == "cross-validated" and len(network.pathways) > 1:
+            out_of_sample = out_of_fold_scores(
+                network,
+                fit,
+                source=source,
+                clips=clips,
+                classes=classes,
+                features=features,
+                balance=balance,
+                hardware=hardware,
+            )
+        trained = fit(network, clips)
+    if held_out and not out_of_sample:
+        scorer = Scorer(network.pathways, source, ONE_VIEW, hardware)
+        out_of_sample = scorer.scores(held_out, classes)
     if ranks.rank():
         return
 
@@ -103,46 +131,63 @@ def run(
         dataset=dataset,
         protocol=index.protocol,
         split=split,
-        training=_account(progress, step, samples, hardware, frozen_gmacs),
+        training=_account(trained, network, hardware, frozen_gmacs),
         stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
         inherited=inherited,
-        own_code=own_code,
+        own_code=code_digests,
         clip_seconds=index.clip_seconds,
+        stream_powers=fit_powers(out_of_sample, balance=balance) if out_of_sample else {},
     )
     keep_aside(folder)
-    write_csv(folder.history, list(progress.history[0]), (row.values() for row in progress.history))
-    save_model(folder, step.network, card)
+    history = trained.progress.history
+    write_csv(folder.history, list(history[0]) if history else [], map(dict.values, history))
+    save_model(folder, network, card)
+    mark_trained(folder, model.test)
 
 
 def _validate(
-    source: Source, clips: list[Clip], classes: list[str], hardware: Hardware, network: Network
+    source: Source,
+    clips: list[Clip],
+    classes: list[str],
+    hardware: Hardware,
+    balance: bool,
+    network: Network,
 ) -> Figures:
     scores = Scorer(network.pathways, source, ONE_VIEW, hardware).scores(clips, classes)
-    return {
+    figures = {
         "val_top1": metrics.top_k(scores.fused(), scores.labels, 1),
         "val_loss": metrics.log_loss(scores.fused(), scores.labels),
     }
+    if balance:  # then this chooses the best epoch
+        figures["val_mean_class_accuracy"] = metrics.mean_class_accuracy(
+            scores.fused(), scores.labels
+        )
+    return figures
+
+
+class Trained(NamedTuple):
+    progress: Progress
+    steps_per_epoch: int
+    gmacs: float
 
 
 def _account(
-    progress: Progress,
-    step: Stepper,
-    samples: TrainingSamples,
-    hardware: Hardware,
-    frozen_gmacs: float,
+    trained: Trained, network: Network, hardware: Hardware, frozen_gmacs: float
 ) -> dict[str, object]:
+    history = trained.progress.history
+
     def total(column: str) -> float:
-        return round(samples.steps_per_epoch * sum(row[column] for row in progress.history), 2)
+        return round(trained.steps_per_epoch * sum(row[column] for row in history), 2)
 
     return {
-        "epochs": len(progress.history),
-        "kept_epoch": progress.kept_epoch,
+        "epochs": len(history),
+        "kept_epoch": trained.progress.kept_epoch,
         "step_seconds": total("step_seconds"),
         "data_wait_seconds": total("data_wait_seconds"),
-        "parameters": sum(parameter.numel() for parameter in step.network.parameters()),
-        "gmacs": round(step.footprint.gmacs + frozen_gmacs, 3),
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "gmacs": round(trained.gmacs + frozen_gmacs, 3),
         "hardware": str(hardware),
         "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
     }

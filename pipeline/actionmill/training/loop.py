@@ -15,6 +15,7 @@ from actionmill.errors import InputError, Paused
 from actionmill.hardware import Hardware
 from actionmill.loading.datasets import TrainingSamples, loader
 from actionmill.models.network import Network
+from actionmill.settings import Training
 from actionmill.training.checkpoints import Checkpoint, Figures, Progress
 from actionmill.training.step import Stepper
 
@@ -30,6 +31,7 @@ def train(
     validate: Callable[[Network], Figures] | None,
     watch: Callable[[Figures], None] = lambda figures: None,
     must_pause: Callable[[], bool] = lambda: False,
+    save_at_end: bool = False,
 ) -> Progress:
     """Trains `step.network`, from `checkpoint` if there is one, and leaves the kept weights in it.
 
@@ -41,7 +43,8 @@ def train(
     progress = saved.resume()
     for figures in progress.history:
         watch(figures)
-    draws = samples.batches(range(len(progress.history), training.epochs))
+    epochs = range(len(progress.history), training.epochs)
+    draws = samples.batches([] if _is_out_of_patience(progress, training) else epochs)
     # One loader for the whole run, so that workers fetch across the end of an epoch.
     own_draws = map(ranks.share_of, islice(draws, progress.steps % per_epoch, None))
     batches = loader(samples, hardware, batch_sampler=own_draws)
@@ -62,7 +65,7 @@ def train(
             _end_epoch(step, progress, per_epoch, validate)
             log.info(_describe(progress.history[-1], training.epochs))
             watch(progress.history[-1])
-            if len(progress.history) - progress.best_epoch >= (training.patience or math.inf):
+            if _is_out_of_patience(progress, training):
                 log.info("no better epoch in the last %d: stopping", training.patience)
                 break
         if progress.steps < total and ranks.on_any(must_pause()):
@@ -70,9 +73,15 @@ def train(
             raise Paused(f"saved at step {progress.steps} of {total}")
         saved.save_if_due(progress)
         idle_since = time.perf_counter()
+    if save_at_end:  # more work follows in this job, which may be interrupted
+        saved.save(progress)
     if progress.best_weights:
         step.network.load_state_dict(progress.best_weights)
     return progress
+
+
+def _is_out_of_patience(progress: Progress, training: Training) -> bool:
+    return len(progress.history) - progress.best_epoch >= (training.patience or math.inf)
 
 
 def _end_epoch(
@@ -98,7 +107,7 @@ def _end_epoch(
 
 
 def _merit(figures: Figures) -> tuple[float, float]:
-    return figures["val_top1"], -figures["val_loss"]
+    return figures.get("val_mean_class_accuracy", figures["val_top1"]), -figures["val_loss"]
 
 
 def _describe(figures: Figures, epochs: int) -> str:

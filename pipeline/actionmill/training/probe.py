@@ -1,50 +1,71 @@
 """Fits the classifiers of frozen pathways, from one pass over the training videos."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.flop_counter import FlopCounterMode
 
 from actionmill.datasets.clips import Clip
+from actionmill.evaluation.metrics import Labels, clip_weights
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
 from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Source, class_numbers
+from actionmill.loading.datasets import Source
 from actionmill.models.network import Network
 
 log = logging.getLogger(__name__)
+
+Features = NDArray[np.float64]  # (clips, width)
 
 _INVERSE_PENALTY = 0.1  # on standardised features
 _NEVER = -30.0  # the logit of a class that has no training clip
 
 
-def fit_frozen(
-    network: Network, source: Source, clips: Sequence[Clip], classes: list[str], hardware: Hardware
-) -> float:
-    """Gives the billions of multiply-adds that they spend on a sample."""
+def frozen_features(
+    network: Network, source: Source, clips: Sequence[Clip], hardware: Hardware
+) -> tuple[dict[str, Features], float]:
+    """Each frozen pathway's features, and the billions of multiply-adds that they take a clip."""
     frozen = network.pathways_where(frozen=True)
     if not frozen:
-        return 0
-    from sklearn.linear_model import LogisticRegression  # slow to import; most models need none
-
-    log.info("fitting a classifier on the frozen %s features", " and ".join(frozen))
+        return {}, 0
+    log.info("computing the frozen %s features", " and ".join(frozen))
     scorer = Scorer(frozen, source, ONE_VIEW, hardware)
     videos = scorer.each(clips, dict)
-    for name, pathway in frozen.items():
-        features = np.stack([video[name].features[0, 0] for video in videos]).astype(np.float64)
+    with FlopCounterMode(display=False) as flops:
+        scorer.of_views(source.for_pathways(frozen).views(clips[0], ONE_VIEW))
+    features = {
+        name: np.stack([video[name].features[0, 0] for video in videos]).astype(np.float64)
+        for name in frozen
+    }
+    return features, flops.get_total_flops() / 2e9
+
+
+def fit_probe(
+    features: Features, labels: Labels, classes: int, *, balance: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The weight (classes, width) and bias (classes,) of a logistic regression."""
+    from sklearn.linear_model import LogisticRegression  # slow to import; most models need none
+
+    weight, bias = np.zeros((classes, features.shape[1])), np.full(classes, _NEVER)
+    bias[labels] = 0
+    if len(set(labels)) > 1:
         mean, spread = features.mean(0), features.std(0) + 1e-6
         fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
-        fitted.fit((features - mean) / spread, class_numbers(clips, classes))
-        weight, bias = np.zeros((len(classes), len(mean))), np.full(len(classes), _NEVER)
-        bias[fitted.classes_] = 0
+        fitted.fit((features - mean) / spread, labels, clip_weights(labels, balance=balance))
         # With two classes there is one row: the second class against the first.
         rows = fitted.classes_[-len(fitted.coef_) :]
         weight[rows] = fitted.coef_ / spread
         bias[rows] = fitted.intercept_ - weight[rows] @ mean
-        pathway.classifier.load_state_dict(
-            {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
-        )
-    with FlopCounterMode(display=False) as flops:
-        scorer.of_views(source.for_pathways(frozen).views(clips[0], ONE_VIEW))
-    return flops.get_total_flops() / 2e9
+    return weight, bias
+
+
+def fit_frozen(
+    network: Network, features: Mapping[str, Features], labels: Labels, *, balance: bool
+) -> None:
+    """Sets the classifier of each frozen pathway."""
+    for name, rows in features.items():
+        classifier = network.pathways[name].classifier
+        weight, bias = fit_probe(rows, labels, classifier.out_features, balance=balance)
+        classifier.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})

@@ -12,7 +12,7 @@ from torch.utils.data import default_collate
 
 from actionmill import ranks
 from actionmill.errors import InputError
-from actionmill.hardware import Hardware
+from actionmill.hardware import Hardware, to_device
 from actionmill.loading.datasets import Batch, TrainingSamples
 from actionmill.loading.pixels import Packed, on_device
 from actionmill.models import tuning
@@ -61,7 +61,7 @@ class Stepper:
         two_samples, _ = default_collate([samples[0, 0, 0]] * 2)
         self.footprint = measure(network, self._inputs(two_samples), hardware)
         if ranks.count() > 1 and hardware.device.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            tuning.synchronise_batch_norms(network)
         self._blocks = network.trained_blocks()
         self._forwards = [block.forward for block in self._blocks]
         self.optimizer = optimizer_for(network, self._training)
@@ -83,6 +83,7 @@ class Stepper:
             recomputes = self._clips_per_pass * self.footprint.peak_bytes > free
         if compiles:
             log.info("compiling the network, which takes a few minutes")
+            tuning.for_compiling(self.network)
             torch._dynamo.config.suppress_errors = runtime.compile == "auto"  # goes on uncompiled
             torch._dynamo.config.recompile_limit = 8 * len(self._blocks)
             self._forwards = [torch.compile(each, dynamic=False) for each in self._forwards]
@@ -93,7 +94,7 @@ class Stepper:
 
     def __call__(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Trains on a batch at `progress` (0 to 1) through the run; gives its losses and top-1."""
-        packed, labels = batch[0], batch[1].to(self._hardware.device, non_blocking=True)
+        packed, labels = batch[0], to_device(batch[1], self._hardware.device)
         self._enter_phase(progress)
         figures: dict[str, Tensor] = {}
         for number in range(self._passes):

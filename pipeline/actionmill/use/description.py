@@ -15,7 +15,10 @@ _FUSIONS = {
     "average": "the mean of the pathways' probabilities",
     "max": "each class's largest probability among the pathways",
     "weighted": "the sum of the pathways' probabilities, each times its weight",
-    "fitted": "the product of the pathways' probabilities, each raised to its weight",
+    **dict.fromkeys(
+        ["fitted", "cross-validated"],
+        "the product of the pathways' probabilities, each raised to its weight",
+    ),
 }
 
 
@@ -63,7 +66,7 @@ def _steps(settings: Input, side: int, clips: int, crops: int) -> list[str]:
     count = settings.frames
     crop = (
         f"Squeeze to {side}×{side}."
-        if settings.crop == "whole"
+        if settings.sees_whole_frame
         else f"Scale the short side to {side}, and take {crops} square crop(s), spread evenly "
         "along the long side; one alone is centred."
     )

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.datasets.clips import VAL, Clip
-from actionmill.evaluation.fusion import fit_fusion
+from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scorer import Scorer, probabilities_of
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
-from actionmill.finished import find_run, settings_after_training
+from actionmill.finished import find_run, read_inference
 from actionmill.hardware import claim
 from actionmill.loading.datasets import HeldSource, Source
 from actionmill.loading.feed import Views
@@ -60,13 +60,15 @@ def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -
 class TrainedModel:
     def __init__(self, run: RunFolder, device: Device) -> None:
         self.folder, (self.network, self.card) = run.path, load_model(run)
-        after_training = settings_after_training(run, vars(self.card))
+        inference = read_inference(run, vars(self.card))
+        after_training = {"test": inference.test, "fusion": inference.fusion["kind"]}
         self.classes, self.split = self.card.classes, self.card.split
         self.settings = Model.model_validate(self.card.settings | after_training)
         self.caps = FrameSettings.model_validate(self.card.frames)
-        validation = read_scores(run.scores, VAL) if run.scores.exists() else None
-        self.calibrated = validation is not None
-        self.fusion = fit_fusion(self.settings.fusion, validation)
+        self.fusion = FittedFusion(**inference.fusion)
+        if not run.inference.exists() and run.scores.exists():
+            self.fusion = fit_fusion(self.settings.fusion, read_scores(run.scores, VAL))
+        self.calibrated = self.fusion.calibrated
         runtime, precision = Runtime(device=device, workers=0), self.settings.train.precision
         self._hardware = claim(runtime, precision, joblib.cpu_count())
         self._feeds = feeds_for(self.settings.inputs)
@@ -81,9 +83,15 @@ class TrainedModel:
         return Prediction({self.classes[n]: float(row[n]) for n in np.argsort(-row, kind="stable")})
 
     def timeline(
-        self, video: PathLike, *, window: float | None = None, threshold: float = 0.5
+        self, video: PathLike, *, window: float | None = None, threshold: float | None = None
     ) -> Iterator[Stretch]:
-        """Labelled stretches of a long video, judged `window` seconds at a time."""
+        """Labelled segments of a long video, judged `window` seconds at a time.
+
+        One whose best class is less probable than `threshold` is `unknown`. By default that is
+        halfway between chance and certainty.
+        """
+        if threshold is None:
+            threshold = (1 + 1 / len(self.classes)) / 2
         window = window or float(np.clip(self.card.clip_seconds, *_WINDOW_SECONDS))
         frames = frames_to_cache(Path(video), self.caps, threads=0)
         return stretches(
