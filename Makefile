@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench slurm-start slurm-stop ffmpeg unar chromium
+.PHONY: demo test lint bench verify slurm-start slurm-stop ffmpeg unar chromium
 
 demo: .venv/installed
 	$(BIN)/snakemake --quiet rules host -- demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench ffmpeg
 	$(BIN)/python -m benchmarks "$$ACTIONMILL_TEST_DATA" $(PARTS)
+
+verify: .venv/installed
+	$(BIN)/python -m benchmarks.verify "$$ACTIONMILL_TEST_DATA" $(MODELS)
 
 slurm-start slurm-stop:
 	tests/slurm.sh $(@:slurm-%=%)

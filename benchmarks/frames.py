@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import ffmpeg
 import numpy as np
-from torchcodec.decoders import VideoDecoder
 
 from actionmill import read_video
 from actionmill.datasets.clips import Clip
@@ -101,6 +100,8 @@ class Caches:
         return Source(feeds_for(inputs), {"super_image": self.tiles, "clip": self.frames})
 
     def sample_row(self, name: str) -> Row:
+        from torchcodec.decoders import VideoDecoder  # the other parts run without it
+
         samples = TrainingSamples(self.source(), self.clips, ["class"], shipped_model("hdca").train)
         draws = [(0, place, place % len(self.clips)) for place in range(SAMPLES)]
         shard = Shard(self.frames.path(0))

@@ -70,6 +70,8 @@ def _network_and_batch(name: str, video: Path):
     source = HeldSource.of(frames, model.inputs, threads=1)
     samples = _samples(name, source.for_pathways(network.pathways_where(frozen=False)), [CLIP])
     planes, _ = default_collate([samples[0, place, 0] for place in range(BATCHES[name])])
+    if ON_GPU:  # as the loader hands them over
+        planes = {each: [part.pin_memory() for part in parts] for each, parts in planes.items()}
     return network, samples, (planes, torch.arange(BATCHES[name]))
 
 
@@ -85,12 +87,12 @@ def eager_step(name: str, video: Path) -> Work:
     )
     feeds = samples.source.feeds.items()
     inputs = {each: feed.batch(planes[each]).contiguous().to(DEVICE) for each, feed in feeds}
-    torch.backends.cudnn.benchmark = True
+    labels, torch.backends.cudnn.benchmark = labels.to(DEVICE), True
 
     def step() -> None:
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU):
             outputs = network(inputs)
-        sum(network.losses(outputs, labels.to(DEVICE)).values()).backward()
+        sum(network.losses(outputs, labels).values()).backward()
         optimizer.step()
         optimizer.zero_grad()
 

@@ -17,7 +17,7 @@ from actionmill.hardware import Hardware, claim
 from actionmill.loading.datasets import Source, TrainingSamples
 from actionmill.loading.inputs import feeds_for
 from actionmill.loading.pixels import on_device
-from actionmill.models import hdca, short_clips, tuning
+from actionmill.models import hdca, tuning
 from actionmill.runs import RunFolder
 from actionmill.shards.layout import ShardSet
 from actionmill.shards.reader import Shard
@@ -84,7 +84,11 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 @pytest.mark.parametrize(
     ("device", "precision"),
-    [("cpu", "fp32"), ("cpu", "bf16"), pytest.param("cuda", "auto", marks=needs_gpu)],
+    [
+        ("cpu", "fp32"),
+        ("cpu", "bf16"),
+        *(pytest.param("cuda", each, marks=needs_gpu) for each in ("bf16", "fp16")),
+    ],
 )
 def test_learns_the_direction_of_motion(train, source, device, precision):
     hardware = claim(settings.Runtime(device=device), precision, cores=1)
@@ -194,9 +198,10 @@ def test_bf16_gradient_is_right_on_a_clip_shorter_than_the_kernel(frames, depth)
     layer = torch.nn.Conv3d(3, 16, (depth, 3, 1), (1, 2, 2), (depth // 2, 1, 0))
     clips = tuning.channels_last(torch.randn(2, 3, frames, 16, 16))
     (expected,) = torch.autograd.grad(layer(clips).square().sum(), layer.weight)
-    short_clips.guard(tuning.place(layer, CPU.device))
+    network = tuning.place(torch.nn.Sequential(layer), CPU.device)
+    tuning.for_bf16_training_on_cpu(network)
     with torch.autocast("cpu", torch.bfloat16):
-        (found,) = torch.autograd.grad(layer(clips).square().sum(), layer.weight)
+        (found,) = torch.autograd.grad(network(clips).square().sum(), layer.weight)
     assert (found - expected).norm() < 0.03 * expected.norm()
 
 
@@ -205,23 +210,15 @@ def test_strided_depthwise_gradients_are_torchs(side, kernel, stride):
     layer = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False).double()
     pictures = tuning.channels_last(torch.randn(2, 6, side, side + 1)).double().requires_grad_()
 
+    network = torch.nn.Sequential(layer)
+
     def gradients():
-        return torch.autograd.grad(layer(pictures).square().sum(), [pictures, layer.weight])
+        return torch.autograd.grad(network(pictures).square().sum(), [pictures, layer.weight])
 
     expected = gradients()
-    tuning.for_bf16_training_on_cpu(layer)
-    assert type(layer) is not torch.nn.Conv2d
+    tuning.for_bf16_training_on_cpu(network)
+    assert type(network[0]) is not torch.nn.Conv2d
     torch.testing.assert_close(gradients(), expected)
-
-
-def test_strided_depthwise_keeps_a_folded_batch_norm():
-    layers = torch.nn.Sequential(
-        torch.nn.Conv2d(4, 4, 3, 2, 1, 1, 4, False), torch.nn.BatchNorm2d(4)
-    )
-    pictures = torch.randn(2, 4, 8, 8) + 3
-    tuning.for_bf16_training_on_cpu(layers)
-    layers(pictures)
-    torch.testing.assert_close(tuning.for_inference(layers)(pictures), layers.eval()(pictures))
 
 
 def test_synchronised_batch_norms_keep_timms_activations():

@@ -4,7 +4,9 @@ import ctypes
 import os
 import platform
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -24,9 +26,11 @@ class Hardware:
     bf16: bool
     threads: int
     workers: int
+    fp16: bool = False
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+        half = torch.float16 if self.fp16 else torch.bfloat16
+        return torch.autocast(self.device.type, half, enabled=self.bf16 or self.fp16)
 
     def free_memory(self) -> int:
         """Bytes."""
@@ -40,7 +44,7 @@ class Hardware:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else self.device.type
-        precision = "bf16" if self.bf16 else "fp32"
+        precision = "bf16" if self.bf16 else "fp16" if self.fp16 else "fp32"
         name = f"{ranks.count()} × {name}" if ranks.count() > 1 else name
         return f"{name}, {precision}, {self.threads} thread(s), {self.workers} loader worker(s)"
 
@@ -63,12 +67,20 @@ def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
     torch.backends.cudnn.benchmark = True
     _keep_freed_memory()
     bf16 = _has_fast_bf16(kind) if precision == "auto" else precision == "bf16"
-    return Hardware(torch.device(kind), bf16, threads, workers)
+    fp16 = kind == "cuda" and not bf16 and precision != "fp32"
+    return Hardware(torch.device(kind), bf16, threads, workers, fp16)
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     # Only CUDA holds on to the source of an unfinished copy. On MPS it may be reused too early.
     return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+@cache
+def constant(values: tuple[Any, ...], device: torch.device) -> torch.Tensor:
+    """Numbers as float32, sent to the device once: a GPU would stand still for each later copy."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def _has_fast_bf16(kind: str) -> bool:

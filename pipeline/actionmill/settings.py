@@ -198,7 +198,7 @@ class Training(Settings):
     balance: bool = False  # every class counts alike, however many clips it has
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @model_validator(mode="after")

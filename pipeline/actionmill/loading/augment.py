@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from actionmill.hardware import constant
 from actionmill.loading.crops import Box
 from actionmill.settings import Augmentation
 from actionmill.video import sampling
@@ -63,7 +64,8 @@ def shift_in_lab(rgb: Tensor, shift: Tensor) -> Tensor:
     """Adds (..., 3) to the L, a and b of sRGB pictures (..., 3, H, W) that run from 0 to 1."""
 
     def mixed(matrix: NDArray[np.float64], channels: Tensor) -> Tensor:
-        return (torch.tensor(matrix).to(channels) @ channels.flatten(-2)).view(channels.shape)
+        on_device = constant(tuple(map(tuple, matrix)), rgb.device).to(channels.dtype)
+        return (on_device @ channels.flatten(-2)).view(channels.shape)
 
     linear = torch.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
     xyz = mixed(_TO_XYZ, linear)

@@ -33,7 +33,7 @@ def draw_crop(settings: Input, width: int, height: int, rng: np.random.Generator
 
 
 def padded(width: int, height: int, rng: np.random.Generator) -> Box:
-    """The whole frame with a random margin at each edge: it moves and shrinks, and loses nothing."""
+    """The whole frame with a random margin at each edge, so it moves but is never cut."""
     margins = 2 * np.rint(rng.uniform(0, _WIDEST_MARGIN, (2, 2)) * (width, height) / 2)
     (left, top), (right, bottom) = margins.astype(int).tolist()
     return Box(-left, -top, left + width + right, top + height + bottom)

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from actionmill.hardware import to_device
+from actionmill.hardware import constant, to_device
 from actionmill.loading.augment import shift_in_lab
 from actionmill.loading.crops import Box
 from actionmill.video import flow_cache
@@ -25,7 +25,7 @@ FLOW_UNIT = 2 * flow_cache.BOUND * 0.226  # TSN's
 
 # BT.601 with luma from 16 to 235 and chroma from 16 to 240.
 _LUMA_GAIN = 1 / 219
-_CHROMA_GAINS = np.array([[0, 1.402], [-0.344136, -0.714136], [1.772, 0]]) / 224
+_CHROMA_GAINS = ((0, -0.344136 / 224, 1.772 / 224), (1.402 / 224, -0.714136 / 224, 0))
 
 # OpenCV's thread pool can hang a forked worker, and samples are loaded side by side anyway.
 cv2.setNumThreads(0)
@@ -125,11 +125,8 @@ def normalised_rgb(packed: Packed) -> Tensor:
     """
     luma, chroma, *augmented = packed
 
-    def constant(values: object) -> Tensor:
-        return to_device(torch.tensor(values, dtype=torch.float32), luma.device)
-
     blue, red = (chroma.float() - 128).split(1, dim=-3)
-    blue_gain, red_gain = constant(_CHROMA_GAINS.T)[..., None, None]
+    blue_gain, red_gain = constant(_CHROMA_GAINS, luma.device)[..., None, None]
     tint = (blue * blue_gain).addcmul_(red, red_gain).sub_(16 * _LUMA_GAIN)
     # Each chroma sample covers two columns, copied here, and two rows, broadcast below.
     tint = torch.stack([tint, tint], dim=-1).flatten(-2).unsqueeze(-2)
@@ -137,5 +134,6 @@ def normalised_rgb(packed: Packed) -> Tensor:
     rgb = torch.add(tint, rows, alpha=_LUMA_GAIN).flatten(-3, -2).clamp_(0, 1)
     if augmented:
         rgb = shift_in_lab(rgb, augmented[0])
-    rgb.sub_(constant(MEAN)[:, None, None]).div_(constant(STD)[:, None, None])
+    mean, std = constant((MEAN, STD), luma.device)[..., None, None]
+    rgb.sub_(mean).div_(std)
     return rgb.mul_(augmented[1][..., None, None, None]) if augmented else rgb

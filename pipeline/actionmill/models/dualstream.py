@@ -67,6 +67,8 @@ class Fused(Pathway):
 
 
 class DualStream(Network):
+    is_static = True
+
     def stream_weights(self) -> dict[str, float]:
         weighted = [module for module in self.modules() if isinstance(module, fusions.Weighted)]
         if not weighted:
@@ -79,5 +81,5 @@ def build(options: Options, inputs: Inputs, classes: int) -> Network:
     if inputs.stills and inputs.flow:
         return DualStream(fused=Fused(options, inputs.stills, inputs.flow, classes))
     if inputs.flow:
-        return Network(flow=stream(options.flow, inputs, "flow", classes=classes))
-    return Network(rgb=stream(options.rgb, inputs, "stills", classes=classes))
+        return DualStream(flow=stream(options.flow, inputs, "flow", classes=classes))
+    return DualStream(rgb=stream(options.rgb, inputs, "stills", classes=classes))

@@ -155,6 +155,8 @@ def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
 
 
 class HDCA(Network):
+    is_static = True
+
     def __init__(self, options: Options, classes: int, spatial: Pathway | None = None) -> None:
         def pathway(reads: str, body: Callable[[int, Shape], nn.Sequential], width: int) -> Pathway:
             return Pathway(

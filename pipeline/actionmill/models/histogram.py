@@ -37,7 +37,10 @@ def attend(
     query_norms, key_norms = (
         torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp_min(1e-12) for x in (queries, keys)
     )
-    logits = (queries @ keys.mT) * (scale[:, None, None] / query_norms / key_norms.mT)
+    if queries.dtype == torch.float16:  # but in fp16 the product of such long rows overflows
+        logits = ((queries / query_norms) @ (keys / key_norms).mT) * scale[:, None, None]
+    else:
+        logits = (queries @ keys.mT) * (scale[:, None, None] / query_norms / key_norms.mT)
     weights = functional.pad(logits, (0, 1)).softmax(-1)[..., :-1]  # a row may attend to nothing
     bins = (weights @ binned(values)).reshape(*values.shape[:2], heads, -1)
     return (bins.mT if strided else bins).flatten(2)

@@ -137,6 +137,8 @@ class Trunk(Pathway):
 
 
 class HTBResNeSt(Network):
+    is_static = True
+
     def __init__(self, options: Options, classes: int) -> None:
         super().__init__(rgb=Trunk(options, classes))
         self._freeze = options.freeze

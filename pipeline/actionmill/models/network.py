@@ -75,6 +75,9 @@ class Network(nn.Module):
     """Pathways that train together. Each is scored alone, and their probabilities are fused."""
 
     label_smoothing = 0.0
+    # True promises that every training step runs the same operations, whatever the data, and
+    # reads no tensor's value in Python. A GPU then replays the step as one CUDA graph.
+    is_static = False
 
     def __init__(self, **pathways: Pathway) -> None:
         super().__init__()

@@ -22,10 +22,9 @@ class PaddingConv3d(nn.Conv3d):
         return convolve(self, x, self.weight, self.groups)
 
 
-def guard(network: nn.Module) -> None:
-    """Changes the class of plain 3D convolutions, and nothing else about them."""
-    for layer in network.modules():
-        if type(layer) is nn.Conv3d and layer.padding_mode == "zeros":
-            sides = layer._reversed_padding_repeated_twice
-            if sides[::2] == sides[1::2]:
-                layer.__class__ = PaddingConv3d
+def qualifies(layer: nn.Module) -> bool:
+    """Whether `PaddingConv3d` can take the layer's place."""
+    if type(layer) is not nn.Conv3d or layer.padding_mode != "zeros":
+        return False
+    sides = layer._reversed_padding_repeated_twice
+    return sides[::2] == sides[1::2]

@@ -34,20 +34,17 @@ class _Convolution(torch.autograd.Function):
 
 class StridedDepthwise(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        if self.bias is not None:  # as when a batch norm was folded in, for validation
-            return super().forward(x)
         kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
         return _Convolution.apply(x.to(kind), self.weight.to(kind), self)
 
 
-def speed_up(network: nn.Module) -> None:
-    """Changes the class of the layers that qualify, and nothing else about them."""
-    for layer in network.modules():
-        if (
-            type(layer) is nn.Conv2d
-            and layer.groups == layer.in_channels == layer.out_channels > 1
-            and max(layer.stride) > 1
-            and layer.padding == tuple((side - 1) / 2 for side in layer.kernel_size)
-            and (layer.dilation, layer.padding_mode) == ((1, 1), "zeros")
-        ):
-            layer.__class__ = StridedDepthwise
+def qualifies(layer: nn.Module) -> bool:
+    """Whether `StridedDepthwise` can take the layer's place."""
+    return (
+        type(layer) is nn.Conv2d
+        and layer.groups == layer.in_channels == layer.out_channels > 1
+        and max(layer.stride) > 1
+        and layer.padding == tuple((side - 1) / 2 for side in layer.kernel_size)
+        and (layer.dilation, layer.padding_mode) == ((1, 1), "zeros")
+        and layer.bias is None
+    )

@@ -1,9 +1,8 @@
-"""Faster ways to run a network. None changes what it computes or the names of its weights."""
+"""Faster ways to run a network. None changes what it computes."""
 
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -46,9 +45,39 @@ def for_inference(network: Module) -> Module:
     return folded
 
 
+def sharing_weights(network: Module) -> Module:
+    """A copy with the same parameters and buffers: training either one trains both.
+
+    Its layers can be replaced or wrapped, while the original stays plain, to be saved and scored.
+    """
+    tables = [table for each in network.modules() for table in (each._parameters, each._buffers)]
+    shared = [*tables, *network.parameters(), *network.buffers()]
+    return copy.deepcopy(network, {id(each): each for each in shared})
+
+
+def replace_layers(network: nn.Module, replacement: Callable[[nn.Module], nn.Module]) -> None:
+    """Puts `replacement(layer)` in the place of each layer, at any depth."""
+    for parent in list(network.modules()):
+        for name, layer in list(parent.named_children()):
+            parent.register_module(name, replacement(layer))
+
+
+def _convolution_for_cpu(layer: Any) -> nn.Module:
+    kind: type[nn.Conv2d | nn.Conv3d]
+    if short_clips.qualifies(layer):
+        kind = short_clips.PaddingConv3d
+    elif strided_depthwise.qualifies(layer):
+        kind = strided_depthwise.StridedDepthwise
+    else:
+        return layer
+    shape = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
+    faster = kind(layer.in_channels, layer.out_channels, *shape, device="meta")
+    faster.weight, faster.bias = layer.weight, layer.bias
+    return faster
+
+
 def for_bf16_training_on_cpu(network: nn.Module) -> None:
-    short_clips.guard(network)
-    strided_depthwise.speed_up(network)
+    replace_layers(network, _convolution_for_cpu)
     for module in network.modules():
         if getattr(module, "fused_attn", False):  # timm's; here the fused kernel is the slower one
             module.fused_attn = False  # type: ignore[assignment]
@@ -79,22 +108,27 @@ def cast_large_layers(network: nn.Module) -> None:
             layer.bfloat16()
 
 
-def recomputing(block: nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
-    """A block's `forward`, made to keep only its input and run again for the backward pass."""
+class Recomputed(nn.Module):
+    """A block that keeps only its input, and runs again for the backward pass."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return checkpoint(
+            self.block,
+            *inputs,
+            use_reentrant=False,
+            context_fn=lambda: (nullcontext(), self._statistics_held()),
+        )
 
     @contextmanager
-    def statistics_held() -> Iterator[None]:
+    def _statistics_held(self) -> Iterator[None]:
         # The second run must not count the batch in the running statistics again.
-        before = [buffer.clone() for buffer in block.buffers()]
+        before = [buffer.clone() for buffer in self.buffers()]
         try:
             yield
         finally:
-            for buffer, value in zip(block.buffers(), before, strict=True):
+            for buffer, value in zip(self.buffers(), before, strict=True):
                 buffer.data.copy_(value)
-
-    return partial(
-        checkpoint,
-        forward,
-        use_reentrant=False,
-        context_fn=lambda: (nullcontext(), statistics_held()),
-    )

@@ -31,4 +31,5 @@ def build(options: Options, inputs: Inputs, classes: int) -> Network:
         pathways["flow"] = stream(options.flow, inputs, "flow", **head)
     network = Network(**pathways)
     network.label_smoothing = options.label_smoothing
+    network.is_static = True
     return network

@@ -73,8 +73,8 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
         "Results",
         "Percent, the mean over splits and seeds; SD is top-1's over the seeds, and the interval "
         "includes it. The majority baseline always answers the most frequent class. Leaked counts "
-        "the test clips with a sibling in training. Published is the paper's claim, given only for a "
-        "whole run with the paper's settings and protocol.",
+        "the test clips with a sibling in training. Published is the paper's claim, given only "
+        "for a whole run with the paper's settings and protocol.",
         [
             {
                 "Dataset": row["dataset"],
@@ -119,8 +119,8 @@ def comparison_table(comparisons: Sequence[Mapping[str, Any]]) -> Table:
         "comparisons",
         "Paired tests",
         "Lead is the second's top-1 over the first's, on the same clips. p (sources) swaps the "
-        "models on whole sources and, with several seeds, is no less than a t-test over them gives; "
-        "it has Holm's correction. p (runs) is a t-test over splits and seeds.",
+        "models on whole sources and, with several seeds, is no less than a t-test over them "
+        "gives; it has Holm's correction. p (runs) is a t-test over splits and seeds.",
         [
             {
                 "First": each["first"],

@@ -52,6 +52,8 @@ class Checkpoint:
             return Progress()
         self._step.network.load_state_dict(state["network"], strict=False)
         self._step.optimizer.load_state_dict(state["optimizer"])
+        if scale := state.get("loss_scaler"):  # only a run in fp16 has one
+            self._step.loss_scaler.load_state_dict(scale)
         progress = Progress(**state["progress"])
         log.info("resuming after epoch %d, at step %d", len(progress.history), progress.steps)
         return progress
@@ -69,6 +71,7 @@ class Checkpoint:
         state = {
             "network": {n: v for n, v in network.state_dict().items() if not n.startswith(frozen)},
             "optimizer": self._step.optimizer.state_dict(),
+            "loss_scaler": self._step.loss_scaler.state_dict(),
             "progress": vars(progress),
         }
         with replacing(self._path) as partial, partial.open("wb") as file:

@@ -19,7 +19,11 @@ def optimizer_for(network: nn.Module, training: Training) -> torch.optim.Optimiz
         {"params": [p for p in learning if p.dim() < least_axes], "weight_decay": 0.0},
     ]
     if training.optimizer == "sgd":
-        return torch.optim.SGD(groups, training.lr, training.momentum, fused=True)
+        optimizer = torch.optim.SGD(groups, training.lr, training.momentum, fused=True)
+        # Fused SGD leaves its momentum uninitialised if fp16's loss scaler skips the first step.
+        for parameter in learning if training.momentum else ():
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return optimizer
     return torch.optim.AdamW(groups, training.lr, fused=True)
 
 

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from actionmill.loading.pixels import Packed, on_device
 from actionmill.models import tuning
 from actionmill.models.network import Network, Output
 from actionmill.settings import Runtime
+from actionmill.training.cuda_graph import GraphedStep
 from actionmill.training.footprint import measure
 from actionmill.training.optimizer import learning_rate, optimizer_for
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 # Work above which compiling repays its minutes, in billions of multiply-adds. On a CPU the
 # compiled step is the slower one (docs/performance.md).
 _COMPILE_FROM_GMACS = {"cuda": 5e6}
+_ROOM_FOR_A_GRAPH = 1.5
 
 
 class Objective(nn.Module):
@@ -55,47 +58,90 @@ class Objective(nn.Module):
 class Stepper:
     def __init__(self, network: Network, samples: TrainingSamples, hardware: Hardware) -> None:
         self.network = tuning.place(network, hardware.device)
-        if hardware.device.type == "cpu" and hardware.bf16:
-            tuning.for_bf16_training_on_cpu(network)
         self._samples, self._training, self._hardware = samples, samples.training, hardware
-        two_samples, _ = default_collate([samples[0, 0, 0]] * 2)
-        self.footprint = measure(network, self._inputs(two_samples), hardware)
+        self._tuned = tuning.sharing_weights(network)
+        if hardware.device.type == "cpu" and hardware.bf16:
+            tuning.for_bf16_training_on_cpu(self._tuned)
+        two_samples, _ = self._to_device(default_collate([samples[0, 0, 0]] * 2))
+        self.footprint = measure(self._tuned, self._inputs(two_samples), hardware)
         if ranks.count() > 1 and hardware.device.type == "cuda":
-            tuning.synchronise_batch_norms(network)
-        self._blocks = network.trained_blocks()
-        self._forwards = [block.forward for block in self._blocks]
+            tuning.synchronise_batch_norms(self._tuned)
         self.optimizer = optimizer_for(network, self._training)
+        self.loss_scaler = torch.amp.GradScaler(enabled=hardware.fp16)
         self._frozen: list[nn.Module] = []
-        self._objective = self._shared_objective()
+        self._replays = False
+        self._previous_step: torch.cuda.Event | None = None
         own = samples.batch_size // ranks.count()
         # Equal passes, and none of one clip, which would break batch norm.
         self._passes = max(1, min(math.ceil(own / (self._training.micro_batch or own)), own // 2))
         self._clips_per_pass = math.ceil(own / self._passes)
+        self._start_phase()
 
     def tune(self, runtime: Runtime) -> None:
         """Decides on compiling, by the run's length, and on recomputing, by the free memory."""
         work = len(self._samples.clips) * self._training.epochs * self.footprint.gmacs
         free = self._hardware.free_memory()
+        needed = self._clips_per_pass * self.footprint.peak_bytes
         compiles, recomputes = runtime.compile, runtime.recompute
         if compiles == "auto":
             compiles = work > _COMPILE_FROM_GMACS.get(self._hardware.device.type, math.inf)
         if recomputes == "auto":
-            recomputes = self._clips_per_pass * self.footprint.peak_bytes > free
+            recomputes = ranks.on_any(needed > free)  # processes that disagreed would hang
+        blocks = self._tuned.trained_blocks()
         if compiles:
             log.info("compiling the network, which takes a few minutes")
-            tuning.for_compiling(self.network)
+            tuning.for_compiling(self._tuned)
             torch._dynamo.config.suppress_errors = runtime.compile == "auto"  # goes on uncompiled
-            torch._dynamo.config.recompile_limit = 8 * len(self._blocks)
-            self._forwards = [torch.compile(each, dynamic=False) for each in self._forwards]
+            torch._dynamo.config.recompile_limit = 8 * len(blocks)
         if recomputes:
             self._check_memory(free)
             log.info("recomputing activations, so that a batch fits in memory")
-            self._forwards = list(map(tuning.recomputing, self._blocks, self._forwards))
+
+        def wrapped(layer: nn.Module) -> nn.Module:
+            if layer not in blocks:
+                return layer
+            block = cast(nn.Module, torch.compile(layer, dynamic=False)) if compiles else layer
+            return tuning.Recomputed(block) if recomputes else block
+
+        tuning.replace_layers(self._tuned, wrapped)
+        # A graph keeps its memory to itself, and validation needs some beside it.
+        has_room = not recomputes and _ROOM_FOR_A_GRAPH * needed < free
+        is_one_gpu = self._hardware.device.type == "cuda" and ranks.count() == 1
+        self._replays = self.network.is_static and is_one_gpu and has_room
+        self._start_phase()
 
     def __call__(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Trains on a batch at `progress` (0 to 1) through the run; gives its losses and top-1."""
-        packed, labels = batch[0], to_device(batch[1], self._hardware.device)
-        self._enter_phase(progress)
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self._training, progress)
+        if progress >= self._training.warmup and not self._frozen:
+            self._frozen = [m.requires_grad_(False) for m in self._tuned.frozen_after_warmup()]
+            if self._frozen:
+                self._start_phase()
+        figures = self._compute_gradients(self._to_device(batch))
+        self.loss_scaler.step(self.optimizer)
+        self.loss_scaler.update()
+        if self._hardware.device.type == "cuda":
+            # One step ahead keeps the GPU busy. More would only pile up batches in memory.
+            if self._previous_step:
+                self._previous_step.synchronize()
+            self._previous_step = torch.cuda.current_stream().record_event()
+        return figures
+
+    def _start_phase(self) -> None:
+        """Sets up for the parameters that learn now."""
+        self._tuned.train()
+        for module in self._frozen:
+            module.eval()
+        objective = Objective(self._tuned, self._hardware)
+        self._objective = DistributedDataParallel(objective) if ranks.count() > 1 else objective
+        self._compute_gradients: Callable[[Batch], dict[str, Tensor]] = (
+            GraphedStep(self._forward_and_backward) if self._replays else self._forward_and_backward
+        )
+
+    def _forward_and_backward(self, batch: Batch) -> dict[str, Tensor]:
+        self.optimizer.zero_grad()
+        packed, labels = batch
         figures: dict[str, Tensor] = {}
         for number in range(self._passes):
             rows = slice(number, None, self._passes)
@@ -103,45 +149,20 @@ class Stepper:
             weight = len(labels[rows]) / len(labels)
             waits = ranks.count() > 1 and number < self._passes - 1
             with self._objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with self._tuned_blocks():
-                    of_pass = self._objective(inputs, labels[rows])
-                (weight * of_pass["loss"]).backward()
+                of_pass = self._objective(inputs, labels[rows])
+                self.loss_scaler.scale(weight * of_pass["loss"]).backward()
             figures = {n: figures.get(n, 0) + weight * v.detach() for n, v in of_pass.items()}
-        self.optimizer.step()
-        self.optimizer.zero_grad()
         return figures
 
-    def _enter_phase(self, progress: float) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self._training, progress)
-        if progress >= self._training.warmup and not self._frozen:
-            self._frozen = [m.requires_grad_(False) for m in self.network.frozen_after_warmup()]
-            if self._frozen:
-                self._objective = self._shared_objective()  # it must expect fewer gradients
-        self.network.train()
-        for module in self._frozen:
-            module.eval()
-
-    def _shared_objective(self) -> nn.Module:
-        objective = Objective(self.network, self._hardware)
-        return DistributedDataParallel(objective) if ranks.count() > 1 else objective
-
-    @contextmanager
-    def _tuned_blocks(self) -> Iterator[None]:
-        # Only for the step, so that the network can still be copied for validation.
-        for block, forward in zip(self._blocks, self._forwards, strict=True):
-            block.forward = forward
-        try:
-            yield
-        finally:
-            for block in self._blocks:
-                del block.forward
+    def _to_device(self, batch: Batch) -> Batch:
+        (packed, labels), device = batch, self._hardware.device
+        return {name: on_device(each, device) for name, each in packed.items()}, to_device(
+            labels, device
+        )
 
     def _inputs(self, packed: Mapping[str, Packed]) -> dict[str, Tensor]:
-        return {
-            name: tuning.channels_last(feed.batch(on_device(packed[name], self._hardware.device)))
-            for name, feed in self._samples.source.feeds.items()
-        }
+        feeds = self._samples.source.feeds
+        return {name: tuning.channels_last(feeds[name].batch(packed[name])) for name in feeds}
 
     def _check_memory(self, free: int) -> None:
         per_clip, clips = self.footprint.peak_bytes_recomputing, self._clips_per_pass
