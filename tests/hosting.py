@@ -1,11 +1,18 @@
 """Small archives, and a loopback server that hands them out as well or badly as a test asks."""
 
 import io
+import ssl
 import struct
 import tarfile
 import zipfile
 import zlib
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def zip_of(files):
@@ -47,6 +54,40 @@ def rar_of(files, mode=0o100644):
     return b"".join([*blocks, rar_block(0x7B, 0)])
 
 
+class Certificate:
+    """An authority's, or a host's if `name` is an IP address. Self-signed without an issuer."""
+
+    def __init__(self, name, issuer=None, issuer_url=None, issuer_name=None):
+        self.key, self.name = ec.generate_private_key(ec.SECP256R1()), name
+        issuer, is_authority, now = issuer or self, not name[0].isdigit(), datetime.now(UTC)
+        builder = x509.CertificateBuilder(
+            issuer_name=x509.Name.from_rfc4514_string(f"CN={issuer_name or issuer.name}"),
+            subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
+            public_key=self.key.public_key(),
+            serial_number=x509.random_serial_number(),
+        )
+        day = timedelta(days=1)
+        builder = builder.not_valid_before(now - day).not_valid_after(now + day)
+        usage = x509.KeyUsage(True, *[False] * 4, is_authority, *[False] * 3)
+        for extension in (x509.BasicConstraints(is_authority, None), usage):
+            builder = builder.add_extension(extension, critical=True)
+        extensions = [
+            x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key()),
+        ]
+        if not is_authority:
+            extensions.append(x509.SubjectAlternativeName([x509.IPAddress(ip_address(name))]))
+        if issuer_url:
+            method = x509.AuthorityInformationAccessOID.CA_ISSUERS
+            access = x509.AccessDescription(method, x509.UniformResourceIdentifier(issuer_url))
+            extensions.append(x509.AuthorityInformationAccess([access]))
+        for extension in extensions:
+            builder = builder.add_extension(extension, critical=False)
+        self.signed = builder.sign(issuer.key, hashes.SHA256())
+        self.der = self.signed.public_bytes(serialization.Encoding.DER)
+        self.pem = self.signed.public_bytes(serialization.Encoding.PEM)
+
+
 class Host(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -56,6 +97,17 @@ class Host(HTTPServer):
         self.statuses = []  # sent in place of the next answers
         self.cut_after = None  # bytes of each answer
         self.resumes = True
+        self.redirects = {}
+
+    def use_tls(self, certificate, file):
+        """Presents the certificate alone, without its chain."""
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+        key = certificate.key.private_bytes(*form, serialization.NoEncryption())
+        file.write_bytes(certificate.pem + key)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(file)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -63,6 +115,11 @@ class _Handler(BaseHTTPRequestHandler):
         host, path = self.server, self.path.removeprefix("/")
         start = int(self.headers.get("Range", "0").strip("bytes=-")) if host.resumes else 0
         host.asked.append((path, start))
+        if path in host.redirects:
+            self.send_response(302)
+            self.send_header("Location", host.redirects[path])
+            self.end_headers()
+            return
         if host.statuses or path not in host.files:
             self.send_error(host.statuses.pop(0) if host.statuses else 404)
             return

@@ -7,13 +7,15 @@ from threading import Thread
 from types import SimpleNamespace
 
 import pytest
+import requests
+from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 
 from actionmill.datasets.known import RAW, layout_of
 from actionmill.datasets.scan import scan
-from actionmill.downloads import sources, transfer
+from actionmill.downloads import certificates, sources, transfer
 from actionmill.errors import InputError
 from actionmill.stages import fetch
-from hosting import Host, rar_of, tgz_of, zip_of
+from hosting import Certificate, Host, rar_of, tgz_of, zip_of
 
 MARKER = Path("marker")
 VIDEO = bytes(range(256)) * 40
@@ -305,3 +307,70 @@ def test_stop_at_any_step_leaves_all_or_nothing(host, monkeypatch, dataset):
         assert len(archives) == len(set(archives))
         shutil.rmtree(RAW)
     assert steps > 5
+
+
+@pytest.fixture
+def root(monkeypatch):
+    """The only trusted authority."""
+    root = Certificate("root")
+    Path("roots.pem").write_bytes(root.pem)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "roots.pem")
+    return root
+
+
+@pytest.fixture
+def tls_host(host):
+    """Starts a host that omits its chain, and whose certificate points to `host` for the issuer."""
+
+    def start(issuer, name="127.0.0.1"):
+        secure.use_tls(Certificate(name, issuer, f"{host.url}/issuer"), Path("host.pem"))
+        secure.files = {"video": VIDEO}
+        Thread(target=secure.serve_forever, args=[0.005]).start()
+        return secure
+
+    with Host() as secure:
+        yield start
+        secure.shutdown()
+
+
+@pytest.mark.parametrize("form", ["der", "pem", "pkcs7"])
+def test_omitted_intermediates_are_fetched(host, root, tls_host, form):
+    upper = Certificate("upper", root)
+    issuer = Certificate("issuer", upper, f"{host.url}/upper")
+    bundle = pkcs7.serialize_certificates([issuer.signed], Encoding.DER)
+    host.files = {"issuer": getattr(issuer, form, bundle), "upper": upper.der}
+    secure = tls_host(issuer)
+    secure.cut_after = len(VIDEO) // 2
+    host.redirects["video"] = f"{secure.url}/video"
+    transfer.download(f"{host.url}/video", Path("video"), None)
+    assert Path("video").read_bytes() == VIDEO
+    assert host.asked.count(("issuer", 0)) == 1
+
+
+@pytest.mark.parametrize(
+    "fault", ["self-signed", "disguised", "unknown root", "forged", "other host", "absent", "junk"]
+)
+def test_fetched_certificate_is_never_trusted_by_itself(host, root, tls_host, fault):
+    stranger = Certificate("root" if fault == "forged" else "stranger")
+    issuer = {
+        "self-signed": stranger,
+        "disguised": Certificate("issuer", issuer_name="ISSUER"),  # self-signed to OpenSSL
+        "unknown root": Certificate("issuer", stranger, f"{host.url}/stranger"),
+        "forged": Certificate("issuer", stranger),
+    }.get(fault) or Certificate("issuer", root)
+    host.files = {"issuer": WEB_PAGE if fault == "junk" else issuer.der, "stranger": stranger.der}
+    if fault == "absent":
+        host.files = {}
+    secure = tls_host(issuer, "127.0.0.2" if fault == "other host" else "127.0.0.1")
+    with pytest.raises(transfer.DownloadError, match="certificate cannot be verified"):
+        transfer.download(f"{secure.url}/video", Path("video"), None)
+    assert ("issuer", 0) in host.asked
+    assert secure.asked == []
+
+
+def test_chain_may_not_end_at_an_offered_intermediate(root, tls_host):
+    issuer = Certificate("issuer", Certificate("stranger"))
+    with requests.Session() as session:
+        session.mount("https://", certificates._ChainAdapter({issuer.signed}))
+        with pytest.raises(requests.exceptions.SSLError, match="unable to get issuer"):
+            session.get(f"{tls_host(issuer).url}/video")

@@ -11,6 +11,7 @@ from pathlib import Path
 import requests
 from tqdm import tqdm
 
+from actionmill.downloads import certificates
 from actionmill.files import file_digest
 
 log = logging.getLogger(__name__)
@@ -36,18 +37,19 @@ def download(url: str, file: Path, sha256: str | None) -> None:
     partial.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
     log.info("downloading %s", url)
-    _complete(url, partial)
+    with requests.Session() as session:
+        _complete(session, url, partial)
     if sha256 and file_digest(partial) != sha256:
         partial.unlink()
         raise DownloadError("the file does not have the published checksum")
     partial.rename(file)
 
 
-def _complete(url: str, partial: Path) -> None:
+def _complete(session: requests.Session, url: str, partial: Path) -> None:
     waits, furthest = iter(RETRY_WAITS_SECONDS), partial.stat().st_size
     while True:
         try:
-            return _attempt(url, partial)
+            return _attempt(session, url, partial)
         except _PassingError as error:
             # UCF's host cuts long downloads again and again: only fruitless attempts count.
             if partial.stat().st_size > furthest:
@@ -58,12 +60,14 @@ def _complete(url: str, partial: Path) -> None:
             time.sleep(seconds)
 
 
-def _attempt(url: str, partial: Path) -> None:
+def _attempt(session: requests.Session, url: str, partial: Path) -> None:
     held = partial.stat().st_size
     # Ranges count the bytes as sent, so they must not be compressed on the way.
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={held}-"} if held else {})
     try:
-        response = requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        response = certificates.get(
+            session, url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
+        )
     except requests.RequestException as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise DownloadError("the host's certificate cannot be verified") from None
