@@ -17,6 +17,11 @@ VIDEOS_PER_CLASS = 50
 MOTIONS = {"fall": (0, 1, 0), "glide": (1, 0, 0), "rise": (0, -1, 0), "spin": (0, 0, 1)}
 
 _FORMATS = [(".mp4", "libx264"), (".avi", "mpeg4"), (".mkv", "libx264")]
+_ENCODER_OPTIONS = {
+    # x264's AVX-512 code for macroblock-tree rate control gives other bytes on each run.
+    "libx264": {"threads": "1", "preset": "veryfast", "x264-params": "cpu-independent=1"},
+    "mpeg4": {"threads": "1"},
+}
 _SIZES = [(128, 96), (160, 96), (96, 96)]
 _RATES = [15, 24, 25, 30]
 _FIGURES = 6
@@ -34,7 +39,7 @@ def generate(folder: Path) -> None:
                 "w",
                 options={"fflags": "bitexact"},
             ) as container:
-                stream = container.add_stream(codec, fps, {"preset": "veryfast", "threads": "1"})
+                stream = container.add_stream(codec, fps, dict(_ENCODER_OPTIONS[codec]))
                 assert isinstance(stream, av.VideoStream)
                 encoder = stream.codec_context
                 encoder.width, encoder.height, encoder.bit_rate = *size, 400_000

@@ -1,13 +1,16 @@
 """Brings a dataset's videos to data/raw, which no tool owns or may delete."""
 
 import logging
-import tempfile
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from actionmill.datasets import demo
 from actionmill.datasets.known import RAW
+from actionmill.datasets.scan import scan
 from actionmill.downloads.assembly import Assembly
 from actionmill.downloads.sources import CONTENTS
+from actionmill.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +28,30 @@ def run(*, dataset: str, marker: Path, mirror: str | None) -> None:
 
 
 def _generate_demo(folder: Path) -> None:
+    """Whole or not at all, since half a dataset would pass for a small one."""
     RAW.mkdir(parents=True, exist_ok=True)
-    # Whole or not at all: half a dataset would pass for a small one.
-    with tempfile.TemporaryDirectory(prefix=".", dir=RAW) as scratch:
-        demo.generate(Path(scratch, folder.name))
-        Path(scratch, folder.name).rename(folder)
+    scratch, target = Path(".work/demo"), folder.resolve()
+    shutil.rmtree(scratch, ignore_errors=True)
+    demo.generate(scratch)
+    if not scan(folder).videos:  # a queued experiment may have been quicker
+        _move_whole(scratch, target)
+    shutil.rmtree(scratch, ignore_errors=True)
     log.info("generated the videos in %s", folder)
+
+
+def _move_whole(source: Path, target: Path) -> None:
+    """A rename cannot cross disks, so there a copy is staged, outside data/raw if possible."""
+    with suppress(OSError):
+        source.rename(target)
+        return
+    for place in (RAW.resolve().parent, target.parent):
+        staged = place / ".actionmill-demo.partial"
+        shutil.rmtree(staged, ignore_errors=True)
+        try:
+            shutil.copytree(source, staged, copy_function=shutil.copyfile).rename(target)
+            return
+        except OSError as error:
+            reason = error.strerror or error
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+    raise InputError(f"The demo cannot be put in {target}: {reason}. Make room for it there.")
