@@ -1,7 +1,8 @@
 """The datasets known by name. Any other folder under data/raw is the user's own."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,16 @@ from actionmill.datasets.scan import Listing
 from actionmill.datasets.unsplit import ucf11_clips, ucf50_clips
 from actionmill.errors import InputError, suggest
 
-RAW = Path("data/raw")
+
+def _real_project() -> Path:
+    """`dvc exp run --temp` and `--queue` run in a copy under .dvc/tmp, which has no videos."""
+    root = os.environ.get("DVC_ROOT")
+    in_copy = root and Path.cwd().is_relative_to(Path(root, ".dvc/tmp").resolve())
+    return Path(root) if root and in_copy else Path()
+
+
+REAL_PROJECT = _real_project()
+RAW = REAL_PROJECT / "data/raw"
 MANIFESTS = Path("data/manifest")
 MAX_CLIPS, MAX_CLASSES = 2_000_000, 10_000
 _NAME = re.compile(r"\w[\w .+-]*")
@@ -80,6 +90,7 @@ def dataset_names() -> set[str]:
 def layout_of(dataset: str) -> Layout:
     names = dataset_names()
     if dataset not in names:
+        check_links([RAW.parent, RAW])
         raise InputError(
             f"There is no dataset '{dataset}': no folder {RAW / dataset}. {suggest(dataset, names)}"
         )
@@ -89,6 +100,33 @@ def layout_of(dataset: str) -> Layout:
             "Rename the folder."
         )
     return layout_by_name(dataset)
+
+
+def check_links(paths: Iterable[Path]) -> None:
+    """Refuses a broken link, behind which the videos may have changed since the last run."""
+    for path in paths:
+        if path.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (it never raises)
+            raise InputError(
+                f"{path} is a link to {path.readlink()}, which is not there. Reconnect its drive "
+                "or correct the link. To go on from the shards alone, remove the link."
+            )
+
+
+def check_outside_datasets(output: Path, *near: Path) -> None:
+    """Refuses to write a video where a run would take it for training data.
+
+    Links are followed from the projects around the working directory and around `near`.
+    """
+    real = Path(os.path.realpath(output))
+    starts = [real, Path.cwd() / output.name, *(path.absolute() for path in near)]
+    for raw in {folder / RAW for start in starts for folder in start.parents}:
+        # A link may stand for data/raw, a dataset, a class, or a class within a subset.
+        folders = [raw, *(path for depth in (1, 2, 3) for path in raw.glob("*/" * depth))]
+        if any(real.is_relative_to(os.path.realpath(folder)) for folder in folders):
+            raise InputError(
+                f"{output} would lie among the videos of {raw} and become training data. "
+                "Name a place outside them with --output."
+            )
 
 
 def layout_by_name(folder_name: str) -> Layout:

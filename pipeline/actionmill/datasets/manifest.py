@@ -9,8 +9,9 @@ from typing import Self
 from tqdm import tqdm
 
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
-from actionmill.datasets.known import MANIFESTS, RAW, layout_of
+from actionmill.datasets.known import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
 from actionmill.datasets.scan import scan
+from actionmill.errors import InputError
 from actionmill.files import DigestMemo, remembered_digests, stored_json, write_json
 
 FORMAT = 1
@@ -68,12 +69,13 @@ def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
 
 
 def remembered_video_digests(dataset: str) -> AbstractContextManager[DigestMemo]:
-    return remembered_digests(Path(".work/digests/raw") / f"{dataset}.json")
+    return remembered_digests(REAL_PROJECT / ".work/digests/raw" / f"{dataset}.json")
 
 
 def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> Manifest | None:
     layout, listing = layout_of(dataset), scan(RAW / dataset)
     if not listing.videos:
+        check_links([RAW.parent, RAW, listing.root, *(listing.root / p for p in listing.others)])
         return None
     listed, root, found = layout.checked_clips(listing), str(listing.root), {}
     for video in tqdm(listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None):
@@ -81,8 +83,12 @@ def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> M
             found[video] = digests.of(f"{root}/{video}")
         except OSError:
             found[video] = 0, UNOPENABLE
-    if all(sha256 == UNOPENABLE for _, sha256 in found.values()):  # links to an absent drive
-        return None
+    if all(sha256 == UNOPENABLE for _, sha256 in found.values()):
+        raise InputError(
+            f"None of the videos in {root} can be opened, such as {listing.videos[0]}. Reconnect "
+            "their drive, or check their links and rights. To go on from the shards alone, move "
+            "the folder away."
+        )
     clips = [Clip(*clip[:-2], *found.get(clip.video, (0, ""))) for clip in listed]
     clips.sort(key=lambda clip: (clip.video, clip.start or 0, clip.end or 0))
     if layout.has_official_split:

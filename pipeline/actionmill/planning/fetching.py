@@ -12,8 +12,7 @@ MARKERS = Path(".work/fetched")
 
 def job_for(dataset: str, downloads: Downloads) -> Job:
     folder = RAW / dataset
-    is_unplugged = folder.is_symlink() and not folder.exists()
-    if is_unplugged or not layout_of(dataset).can_fetch:
+    if not layout_of(dataset).can_fetch:
         raise InputError(
             f"There are no videos in {folder}. Put {layout_of(dataset).contents} "
             "there, or a link to them. If they were there, reconnect their drive."
