@@ -130,7 +130,7 @@ class Project:
             session = Session(set, cores=1)
             wildcards = wildcards_of(target)
             session.needs(target, wildcards)
-            session.before_jobs(on_cluster=False)
+            session.before_jobs()
             work(session.task(target, wildcards))
             session.after_success()
         return json.loads((self.root / target).with_suffix(".json").read_text())

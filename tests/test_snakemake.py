@@ -11,10 +11,11 @@ from safetensors.torch import save_file
 
 from actionmill.files import read_csv
 from hosting import Host, rar_of
-from projects import REPORTS, coloured_video
+from projects import ENVIRONMENT, REPORTS, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
 OWN = REPORTS[1]
+ENORMOUS_FRAMES = "from actionmill.planning import disk; disk._BYTES_PER_PIXEL['frames'] = 1e12"
 
 
 def test_first_run(built_project):
@@ -157,9 +158,12 @@ def test_vanished_videos_need_confirming(project):
     assert project.pending()["frames"] == 1
 
 
-def test_unplugged_drive_changes_nothing(project):
+def test_unplugged_drive_stops_the_run_but_absent_videos_do_not(project):
     shutil.rmtree(project.root / "data/raw/my_set")
     (project.root / "data/raw/my_set").symlink_to("nowhere")
+    assert "data/raw/my_set is a link to nowhere" in project.run("snakemake", OWN, fails=True)
+    assert (project.root / OWN).exists()
+    (project.root / "data/raw/my_set").unlink()
     assert project.pending() == {}
     project.set("frames.max_fps", 10)
     assert "no videos in data/raw/my_set" in project.run("snakemake", OWN, fails=True)
@@ -245,6 +249,44 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     assert project.pending(*targets) == {"flow": 4, **RETRAIN}
     save_weights()
     assert project.pending(targets[1]) == RETRAIN
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "message"),
+    [
+        ("resnet81", "reports/my_set_twostream.json", "timm has no model 'resnet81'"),
+        ("resnet81", "reports/demo_twostream.json", "timm has no model 'resnet81'"),
+        ("test_resnet", "data_my_set", "could not be downloaded"),
+    ],
+)
+def test_backbone_is_checked_before_any_job(project, monkeypatch, tmp_path, name, target, message):
+    monkeypatch.setitem(ENVIRONMENT, "HF_HUB_OFFLINE", "1")
+    monkeypatch.setitem(ENVIRONMENT, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    project.set("models.twostream.options", {"rgb": {"name": name}, "flow": {"name": name}})
+    project.set("experiments.main", ["my_set_twostream"])
+    shutil.rmtree(project.root / "logs")
+    assert message in project.run("snakemake", target, fails=True)
+    assert not list(project.root.glob("logs/*/*"))
+
+
+@pytest.mark.parametrize("target", ["reports/ucf50_hdca.json", "data_ucf50"])
+def test_disk_and_cost_are_checked_after_a_download(project, tmp_path, target):
+    video = coloured_video(tmp_path / "x.avi", 0, 0).read_bytes()
+    names = [f"UCF50/{c}/v_{c}_g0{group}_c01.avi" for c in ("Red", "Green") for group in range(5)]
+    project.edit("Snakefile", "from actionmill", f"{ENORMOUS_FRAMES}\nfrom actionmill")
+    project.set("models.hdca.train.epochs", 100_000)
+    project.set("experiments.main", ["ucf50_hdca"])
+    project.set("datasets", ["ucf50"])
+    with Host() as host:
+        host.files = {"ucf50/UCF50.rar": rar_of(dict.fromkeys(names, video))}
+        Thread(target=host.serve_forever, daemon=True).start()
+        project.set("downloads.mirror", host.url)
+        output = project.run("timeout", "40", "snakemake", target, fails=True)
+        host.shutdown()
+    assert "The shards need about" in output
+    assert "Estimated cost of ucf50_hdca" in output
+    assert not (project.root / "data/frames/ucf50").exists()
+    assert len(list(project.root.glob("data/raw/ucf50/**/*.avi"))) == 10
 
 
 def test_one_command_downloads_a_dataset_and_builds_a_study_on_it(project, tmp_path):

@@ -69,7 +69,7 @@ envvars:
 
 onstart:
     with exiting_on_bad_input():
-        session.before_jobs(on_cluster=workflow.non_local_exec)
+        session.before_jobs()
 
 
 onsuccess:

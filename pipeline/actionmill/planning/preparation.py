@@ -1,6 +1,7 @@
 """What the main process does once it knows the jobs, before the first one starts."""
 
 import os
+import pickle
 import subprocess
 import sys
 from collections import defaultdict
@@ -12,8 +13,9 @@ from actionmill.errors import InputError
 from actionmill.network_files import options_of
 from actionmill.planning.dataset import DatasetPlan
 from actionmill.planning.disk import check_room, size, typical_clip
-from actionmill.planning.task import SHARD_STAGES, Task
-from actionmill.settings import FrameSettings
+from actionmill.planning.task import SHARD_STAGES, Task, read_stamp
+from actionmill.runs import RunFolder
+from actionmill.settings import BackboneOptions, FrameSettings, Model
 
 _BYTES_WORTH_SAYING = 5e9
 
@@ -52,10 +54,22 @@ def announce_recording(data: DatasetPlan, caps: FrameSettings) -> None:
         )
 
 
-def download_weights(tasks: Iterable[Task]) -> None:
-    models = [task.arguments["model"] for task in tasks if task.stage == "train"]
-    backbones = [b for m in models if not m.init_from for b in options_of(m).pretrained_backbones()]
-    names = sorted({backbone.name for backbone in backbones if not backbone.weights})
-    command = [sys.executable, "-m", "actionmill.stages.weights", *names]
-    if names and subprocess.run(command).returncode:
-        raise InputError("No job was submitted, for the reason above.")
+def models_to_train(tasks: Iterable[Task]) -> list[Model]:
+    """Those of the training tasks, unless a finished run with the same key can stand in."""
+    runs = [task for task in tasks if task.stage == "train" and not task.is_current]
+    stamps = Path("models").glob("**/model.stamp") if runs else ()
+    finished = [path for path in stamps if RunFolder(path.parent).weights.exists()]
+    keys = {stamp["key"] for stamp in map(read_stamp, finished) if stamp}
+    return [run.arguments["model"] for run in runs if run.job.forced or run.job.key not in keys]
+
+
+def check_backbones(models: Iterable[Model]) -> None:
+    """Builds the networks that name a backbone, in a process of its own since that needs torch."""
+    distinct = {
+        model.model_dump_json(include={"network", "options", "inputs", "init_from"}): model
+        for model in models
+        if any(isinstance(value, BackboneOptions) for _, value in options_of(model))
+    }
+    command = [sys.executable, "-m", "actionmill.stages.weights"]
+    if distinct and subprocess.run(command, input=pickle.dumps([*distinct.values()])).returncode:
+        raise InputError("The run cannot go on, for the reason above.")

@@ -22,7 +22,7 @@ from actionmill.planning.experiment import ExperimentPlan, split_experiment
 from actionmill.planning.listed import check_lists, listed_experiments
 from actionmill.planning.study import study_task
 from actionmill.planning.task import SHARD_STAGES, SHARED_STAGES, Task
-from actionmill.settings import Protocol
+from actionmill.settings import Model, Protocol
 
 
 class Needs(NamedTuple):
@@ -43,6 +43,10 @@ class Session:
         self._scheduled: set[Task] = set()
         self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
+        self._prepared: set[Path] = set()  # by target, since a page is planned anew each time
+        self._started = False
+        self._models_ahead: list[Model] = []  # whose data this run prepares
+        self._checked_models: list[Model] = []
         check_lists(self.catalog)
         Path(".work").mkdir(exist_ok=True)
         self._ticket_folder = tempfile.TemporaryDirectory(
@@ -79,6 +83,8 @@ class Session:
         if task.stage == "report":
             self._announce(self._experiment(wildcards["experiment"]))
         self._schedule(task)
+        if self._started:  # Snakemake plans again after a download
+            self._prepare_jobs()
         earlier = [each.target for each in task.inputs]
         if task.stage in SHARED_STAGES:  # or a cluster would train equal runs side by side
             earlier += {self._first_of.setdefault(task.job.key, task.target)} - {task.target}
@@ -94,24 +100,23 @@ class Session:
 
     def data_targets(self, dataset: str) -> list[str]:
         """The index and the shards that the listed experiments on a dataset read."""
-        data = self._dataset(dataset)
+        listed = listed_experiments(self.catalog)
+        names = [name for name in listed if split_experiment(name, self.catalog)[0] == dataset]
+        plans, data = list(map(self._experiment, names)), self._dataset(dataset)
         tasks = [data.index(), *data.frames[1]] if data.has_videos else [data.index()]
-        for name in listed_experiments(self.catalog):
-            if split_experiment(name, self.catalog)[0] == dataset:
-                self._announce(self._experiment(name))
-                tasks += [self._experiment(name).index, *self._experiment(name).shard_tasks]
+        for plan in plans:
+            self._announce(plan)
+            tasks += [plan.index, *plan.shard_tasks]
         preparation.announce_recording(data, self.catalog.params.frames)
-        return [str(task.target) for task in dict.fromkeys(tasks)]
+        return self._targets_for(plans, tasks)
 
     def input_targets(self, experiment: str) -> list[str]:
         plan = self._experiment(experiment)
-        return [str(task.target) for task in (plan.index, *plan.shard_tasks)]
+        return self._targets_for([plan], [plan.index, *plan.shard_tasks])
 
-    def before_jobs(self, *, on_cluster: bool) -> None:
-        preparation.check_disk(self._datasets.values(), self._scheduled, self.catalog.params.frames)
-        if on_cluster:
-            preparation.download_weights(self._scheduled)
-        pages.withdraw(self._scheduled)
+    def before_jobs(self) -> None:
+        self._started = True
+        self._prepare_jobs()
         housekeeping.remove_orphaned_tickets()
 
     def after_success(self) -> None:
@@ -131,6 +136,29 @@ class Session:
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
 
+    def _targets_for(self, plans: list[ExperimentPlan], tasks: list[Task]) -> list[str]:
+        """The targets of tasks that prepare data for experiments which a later run trains."""
+        runs = [run for plan in plans for run in plan.runs.values()]
+        self._models_ahead += preparation.models_to_train(runs)
+        if self._started:  # all at once, so that the disk is checked once for their sum
+            for task in tasks:
+                self._schedule(task)
+            self._prepare_jobs()
+        return [str(task.target) for task in dict.fromkeys(tasks)]
+
+    def _prepare_jobs(self) -> None:
+        """Checks that the jobs scheduled since the last call can succeed, before they start."""
+        new = [task for task in self._scheduled if task.target not in self._prepared]
+        self._prepared.update(task.target for task in new)
+        if new:
+            caps = self.catalog.params.frames
+            preparation.check_disk(self._datasets.values(), self._scheduled, caps)
+        models = [*self._models_ahead, *preparation.models_to_train(new)]
+        preparation.check_backbones(each for each in models if each not in self._checked_models)
+        self._checked_models += models
+        self._models_ahead = []
+        pages.withdraw(new)
+
     def _dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
             self._datasets[name] = DatasetPlan(name, self.catalog.params, frozenset(self._forced()))
@@ -145,7 +173,12 @@ class Session:
     def _experiment(self, name: str) -> ExperimentPlan:
         if name not in self._experiments:
             dataset, model = split_experiment(name, self.catalog)
-            self._experiments[name] = ExperimentPlan(self._dataset(dataset), model, self.catalog)
+            try:
+                data = self._dataset(dataset)
+            except VideosNeeded:  # its backbones are checked before the download
+                self._models_ahead.append(self.catalog.model(model, dataset))
+                raise
+            self._experiments[name] = ExperimentPlan(data, model, self.catalog)
             self._register(self._experiments[name].report)
         return self._experiments[name]
 

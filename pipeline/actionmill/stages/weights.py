@@ -1,15 +1,18 @@
-"""Downloads pretrained weights into the hub's cache: `python -m actionmill.stages.weights NAME...`.
+"""Builds each model that is pickled on standard input, and loads its pretrained weights.
 
-A cluster's nodes often reach no network, so the submitting host does this before any job starts.
+Run before any job, this finds a wrong backbone or a failing download before hours of optical flow.
+It also fills the hub's cache for a cluster's nodes, which often reach no network.
 """
 
+import pickle
 import sys
 
 from actionmill.errors import exiting_on_bad_input
-from actionmill.models.backbone import Backbone
-from actionmill.settings import BackboneOptions, StillsInput
+from actionmill.models.saved import build_network
 
 if __name__ == "__main__":
     with exiting_on_bad_input():
-        for name in sys.argv[1:]:
-            Backbone(BackboneOptions(name=name), StillsInput(frames=1)).load_pretrained()
+        for model in pickle.load(sys.stdin.buffer):
+            network = build_network(model, 2)
+            if not model.init_from:
+                network.initialise()
