@@ -1,33 +1,29 @@
 # Snakemake decides what is stale and builds it; DVC records the result. So every stage always
 # asks, which takes a second when there is nothing to do, and DVC deletes nothing beforehand.
 vars:
-  - snakemake: export PATH="$PATH:.venv/bin" && snakemake --profile "$(actionmill profile)" --quiet rules host --
+  - snakemake: export PATH="$PATH:$DVC_ROOT/.venv/bin" && snakemake --profile "$(actionmill profile)" --quiet rules host --
 
 stages:
+  # Nothing of the demo goes to DVC's cache: `dvc checkout` and `dvc pull` fail on cached outputs
+  # that were never built. `actionmill record` moves a demo experiment to `main`.
   demo:
     foreach: ${experiments.demo}
-    do:
-      deps: [data/index/demo.csv, data/frames/demo]
-      <<: &experiment
-        cmd: ${snakemake} 'reports/${item}.html'
-        always_changed: true
-        params:
-          - params.yaml:
-        outs:
-          - models/${item}: {persist: true}
-          - reports/${item}.json: {persist: true, cache: false}
-          - reports/${item}/report.stamp: {persist: true, cache: false}
-          - reports/${item}.html: {persist: true}
-          - reports/${item}/page.stamp: {persist: true, cache: false}
-        metrics:
-          - reports/${item}/metrics.json: {persist: true, cache: false}
-        plots:
-          - reports/${item}/training.csv:
-              {persist: true, cache: false, template: scatter, x: epoch, y: loss}
-          - reports/${item}/predictions.csv:
-              {persist: true, cache: false, template: confusion, x: predicted, y: label}
-          - reports/${item}/calibration.csv:
-              {persist: true, cache: false, template: linear, x: confidence, y: accuracy}
+    do: &experiment
+      cmd: ${snakemake} 'reports/${item}.html'
+      always_changed: true
+      params:
+        - params.yaml:
+      outs:
+        - reports/${item}.json: {persist: true, cache: false}
+      metrics:
+        - reports/${item}/metrics.json: {persist: true, cache: false}
+      plots:
+        - reports/${item}/training.csv:
+            {persist: true, cache: false, template: scatter, x: epoch, y: loss}
+        - reports/${item}/predictions.csv:
+            {persist: true, cache: false, template: confusion, x: predicted, y: label}
+        - reports/${item}/calibration.csv:
+            {persist: true, cache: false, template: linear, x: confidence, y: accuracy}
 
   data:
     foreach: ${datasets}
@@ -55,7 +51,14 @@ stages:
 
   main:
     foreach: ${experiments.main}
-    do: *experiment
+    do:
+      <<: *experiment
+      outs:
+        - models/${item}: {persist: true}
+        - reports/${item}.json: {persist: true, cache: false}
+        - reports/${item}/report.stamp: {persist: true, cache: false}
+        - reports/${item}.html: {persist: true}
+        - reports/${item}/page.stamp: {persist: true, cache: false}
 
   studies:
     cmd:

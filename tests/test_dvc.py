@@ -3,9 +3,10 @@ import os
 
 import pytest
 
+from actionmill.params import Catalog
 from actionmill.planning import preparation
 from actionmill.planning.session import Session
-from projects import REPORTS, Project
+from projects import REPORTS, Project, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
 
@@ -79,11 +80,35 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
     assert project.pending() == {}
 
 
-def test_experiment_with_a_changed_setting(project):
-    project.run("dvc", "exp", "run", "-n", "short", "--temp", "-S", "models.own.train.epochs=2")
+@pytest.mark.parametrize("mode", ["--temp", "--queue"])
+def test_experiment_in_a_copy_sees_the_projects_videos(project, mode):
+    coloured_video(project.root / "data/raw/my_set/green/new.avi", 1, 9)
+    setting = "models.own.train.epochs=2"
+    project.run("dvc", "exp", "run", "-n", "short", mode, "-S", setting)
+    if mode == "--queue":
+        project.run("dvc", "exp", "run", "--run-all")
     project.run("dvc", "exp", "apply", "short")
     assert project.report()["splits"][0]["training"]["epochs"] == 2
+    assert project.report()["videos"]["used"] == 11
+    assert len(list(project.root.glob("data/raw/my_set/*/*"))) == 11
     assert project.pending() == {}
+
+
+def test_checkout_and_first_pull_work_while_the_demo_is_unbuilt(built_project, tmp_path):
+    Project(tmp_path).run("actionmill", "init", "new")
+    Project(tmp_path / "new").run("dvc", "checkout")
+    project = built_project.copy_to(tmp_path / "project")
+    new = Catalog(tmp_path / "new/params.yaml").params
+    project.set("experiments", {"demo": list(new.experiments.demo), "main": []})
+    project.set("datasets", list(new.datasets))
+    project.run("actionmill", "record", "my_set_own")
+    project.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
+    project.commit()
+    project.run("dvc", "push")
+    project.run("git", "clone", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert clone.weights() == project.weights()
 
 
 def test_record_versions_what_was_built_outside_the_list(built_project, tmp_path):

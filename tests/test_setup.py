@@ -22,7 +22,10 @@ def test_new_project_runs_the_demo(tmp_path):
     printed = project.run("snakemake", "--quiet", "rules", "host", "--", "demo")
     for name in (*listed, "index"):
         assert f"Report: reports/{name}.html" in printed
-    assert "data/flow/demo" in (project.root / "dvc.lock").read_text()
+    assert "demo_hdca-tiny" in project.run("dvc", "metrics", "show")
+    assert project.work_of("actionmill", "record", listed[0]) == {}
+    for recorded in ("data/frames/demo", "models/demo_hdca-tiny"):
+        assert recorded in (project.root / "dvc.lock").read_text()
 
 
 def test_init_overwrites_nothing(tmp_path):

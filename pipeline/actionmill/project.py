@@ -1,10 +1,11 @@
 """Making a project, and changing what it records."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from actionmill.datasets.known import RAW
+from actionmill.datasets.known import RAW, layout_by_name
 from actionmill.datasets.manifest import manifest_path, stored_manifest, survey, vanished
+from actionmill.datasets.scan import VIDEO_SUFFIXES, scan
 from actionmill.errors import InputError
 from actionmill.files import replacing
 from actionmill.params import Catalog
@@ -27,13 +29,11 @@ _COPIED = [
     "params.yaml",
     *(f"profiles/{name}/config.yaml" for name in ("default", "slurm")),
 ]
-_IGNORED = {
-    ".gitignore": [
-        *("/.snakemake/", "/.work/", "/data/", "/dvc_plots/", "/logs/", "/models/"),
-        "/reports/**/*.html",
-    ],
-    ".dvcignore": ["*.partial"],
-}
+_GIT_IGNORED = [
+    *("/logs/*", "/reports/**/*.html"),
+    *(f"/data/{name}/*" for name in ("raw", "manifest", "index", "frames", "tiles", "flow")),
+    *("/models/*_*/", "/models/replaced/"),
+]
 
 
 def template() -> Path:
@@ -55,19 +55,44 @@ def init(folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(template() / name, folder / name)
     (folder / RAW).mkdir(parents=True, exist_ok=True)
-    for name, patterns in _IGNORED.items():
-        with (folder / name).open("a") as file:
-            file.writelines(f"\n{pattern}" for pattern in [*patterns, ""])
+    _prepend(folder / ".gitignore", _gitignore_lines(folder))
+    _prepend(folder / ".dvcignore", ["*.partial"])
     with _editing(folder / "params.yaml") as params:
         params["experiments"]["main"] = []
         params["experiments"]["studies"].clear()
         del params["datasets"][:]
-        params["datasets"].append("demo")
     if not (folder / ".git").exists():
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     if not (folder / ".dvc").exists():
         _dvc("init", "--quiet", folder=folder)
         shutil.copyfile(template() / ".dvc/config", folder / ".dvc/config")
+
+
+def _gitignore_lines(folder: Path) -> Iterator[str]:
+    """Patterns for what actionmill writes, except for the user's files that they would match."""
+    yield from ("/.snakemake/", "/.work/", "/dvc_plots/")
+    for pattern in _GIT_IGNORED:
+        own = [path for path in sorted(folder.glob(pattern[1:])) if not _is_dataset(path, folder)]
+        # Naming the folder itself also covers a link to another disk.
+        yield pattern if own else pattern.removesuffix("/*")
+        for path in own:
+            yield "!/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path.relative_to(folder).as_posix())
+
+
+def _is_dataset(path: Path, project: Path) -> bool:
+    if path.parent != project / RAW:
+        return False
+    if path.is_file():
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    listing = scan(path)
+    return bool(listing.videos) or not listing.others or layout_by_name(path.name).can_fetch
+
+
+def _prepend(path: Path, lines: Iterable[str]) -> None:
+    """Later lines of an ignore file win, so the user's own keep their effect."""
+    existing = path.read_bytes() if path.exists() else b""
+    with replacing(path) as partial:
+        partial.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)) + existing)
 
 
 def record(names: list[str]) -> None:
@@ -85,13 +110,14 @@ def record(names: list[str]) -> None:
     datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
     with _editing(Path("params.yaml")) as params:
         for name, dataset in datasets.items():
-            if name not in catalog.params.listed:
+            if name in params.get("experiments", {}).get("demo", []):
+                params["experiments"]["demo"].remove(name)
+            if name not in catalog.params.experiments.main:
                 params.setdefault("experiments", {}).setdefault("main", []).append(name)
             if dataset not in params.setdefault("datasets", []):
                 params["datasets"].append(dataset)
-            group = "demo" if name in catalog.params.experiments.demo else "main"
             stages += [f"{kind}@{dataset}" for kind in ("data", "shards") if kind in defined]
-            stages.append(f"{group}@{name}")
+            stages.append(f"main@{name}")
         for study in studies:
             if study not in params.setdefault("experiments", {}).setdefault("studies", []):
                 params["experiments"]["studies"].append(study)

@@ -21,9 +21,10 @@ def check_lists(catalog: Catalog) -> None:
     try:
         for dataset in params.datasets:
             layout_of(dataset)
-        needed = {split_experiment(name, catalog)[0] for name in listed_experiments(catalog)}
+        used = {name: split_experiment(name, catalog)[0] for name in listed_experiments(catalog)}
     except InputError as error:
         raise InputError(f"params.yaml: experiments and datasets: {error}") from None
+    needed = {dataset for name, dataset in used.items() if name not in params.experiments.demo}
     if unlisted := needed - set(params.datasets):
         raise InputError(
             f"params.yaml: an experiment uses {min(unlisted)}. Add it to `datasets` as well, "
