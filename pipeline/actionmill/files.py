@@ -101,8 +101,8 @@ def file_digest(path: Path | str) -> str:
 @contextmanager
 def remembered_digests(memo: Path) -> Iterator["DigestMemo"]:
     known: dict[str, list[Any]] = {}
-    with suppress(FileNotFoundError, ValueError):
-        known = read_json(memo)
+    with suppress(FileNotFoundError, AttributeError, ValueError):
+        known = {path: row for path, row in read_json(memo).items() if isinstance(row, list)}
     digests = DigestMemo(dict(known))
     try:
         yield digests

@@ -17,12 +17,12 @@ VERSIONS = {
     "frames": 1,
     "tiles": 1,
     "flow": 1,
-    "index": 2,
-    "train": 2,
+    "index": 3,
+    "train": 3,
     "score": 1,
-    "report": 3,
-    "study": 2,
-    "page": 1,
+    "report": 4,
+    "study": 3,
+    "page": 2,
     "study_page": 1,
     "overview": 1,
 }
@@ -38,8 +38,11 @@ class Stamp(TypedDict):
 
 
 def read_stamp(path: Path) -> Stamp | None:
+    """None if it is missing or damaged, which makes its result stale."""
     with suppress(FileNotFoundError, ValueError):
-        return read_json(path)
+        match read_json(path):
+            case {"key": str(key), "files": dict(files), "made_from": list(made_from)}:
+                return Stamp(key=key, files=files, made_from=made_from)
     return None
 
 
