@@ -63,14 +63,20 @@ def predict(
     top: Annotated[int, typer.Option(min=1, help="How many classes to give.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    timeline: Annotated[bool, typer.Option("--timeline", help="Label each stretch.")] = False,
+    timeline: Annotated[bool, typer.Option("--timeline", help="Label each segment.")] = False,
     window: Annotated[
         float | None,
         typer.Option(min=0.1, max=600, help="Seconds judged at once; by default as in training."),
     ] = None,
     threshold: Annotated[
-        float, typer.Option(min=0, max=1, help="A less probable stretch is `unknown`.")
-    ] = 0.5,
+        float | None,
+        typer.Option(
+            min=0,
+            max=1,
+            help="A less probable segment is `unknown`; by default halfway between chance and "
+            "certainty.",
+        ),
+    ] = None,
     render: Annotated[
         bool, typer.Option("--render", help="Also write <name>.labelled.mp4, here.")
     ] = False,
@@ -133,8 +139,8 @@ def export(
 
         error = onnx_export.export(commands.announced(model, split), output)
     print(
-        f"Wrote {output} and {output.with_suffix('.json')}. "
-        f"ONNX Runtime's probabilities are within {error:.1g} of torch's."
+        printable(f"Wrote {output} and {output.with_suffix('.json')}."),
+        f"ONNX Runtime's probabilities are within {error:.1g} of torch's.",
     )
 
 
@@ -147,12 +153,14 @@ def flow(
     method: Annotated[Literal["tvl1", "farneback"], typer.Option(case_sensitive=False)] = "tvl1",
 ) -> None:
     """Write a video's optical flow in colour: hue is the direction, saturation the speed."""
+    from actionmill.datasets.known import check_outside_datasets
     from actionmill.video.flow_video import write_flow_video
 
     output = output or Path(f"{video.stem}.flow.mp4")
     with exiting_on_bad_input():
+        check_outside_datasets(output, video)
         write_flow_video(video, output, method)
-    print(f"Wrote {output}")
+    print(printable(f"Wrote {output}"))
 
 
 @app.command()

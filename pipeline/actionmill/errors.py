@@ -10,6 +10,13 @@ _REMEDIES = {
     "The disk is full. Make room and run the command again: finished work is kept.": (
         "No space left on device",
         "Disk quota exceeded",
+        "database or disk is full",
+    ),
+    # SQLite says no more than this when it has no room for its journal.
+    "DVC cannot write its database. Make room on the disks of the project and of DVC's "
+    "site_cache_dir (see `dvc doctor`), and run the command again: finished work is kept.": (
+        "OperationalError: disk I/O error",
+        "OperationalError: unable to open database file",
     ),
     "Out of memory. In params.yaml, set the model's train.micro_batch, or lower its "
     "train.batch_size or its inputs' size, or runtime.workers.": (
@@ -77,5 +84,5 @@ def exiting_on_bad_input() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {explanation_of(error)}", file=sys.stderr)
         sys.exit(1)

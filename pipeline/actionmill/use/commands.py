@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from actionmill.datasets.known import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.files import as_text, replacing, write_csv
 from actionmill.use.model import TrainedModel, load
@@ -24,15 +25,15 @@ Row = dict[str, Any]
 
 class Timeline(NamedTuple):
     window: float | None
-    threshold: float
+    threshold: float | None
 
 
 def announced(folder: Path, split: int | None) -> TrainedModel:
     model = load(folder, split)
     calibration = (
-        "calibrated on its validation clips"
+        "calibrated on held-out clips"
         if model.calibrated
-        else "not calibrated, as the run held no validation clips out"
+        else "not calibrated, as the run held no clips out"
     )
     print(
         f"Using the weights of split {model.split}, {model.folder}.",
@@ -52,6 +53,8 @@ def predict(
     render_to: Path | None,
 ) -> None:
     rendered = _render_targets(videos, render_to) if render_to else {}
+    if rendered:  # all go to one folder
+        check_outside_datasets(rendered[videos[0]], model.folder, videos[0])
 
     def rows_of(video: Path) -> list[Row]:
         if timeline:
@@ -87,7 +90,8 @@ def embed(model: TrainedModel, videos: Sequence[Path], output: Path) -> None:
         else:
             with replacing(output) as partial, partial.open("wb") as file:
                 np.savez(file, videos=list(vectors), features=features)
-        print(f"Wrote {len(features)} vector(s) of {features.shape[1]} numbers to {output}")
+        count, width = features.shape
+        print(printable(f"Wrote {count} vector(s) of {width} numbers to {output}"))
     batch.check()
 
 

@@ -1,6 +1,7 @@
 """Writes videos for people to watch, through the ffmpeg program."""
 
 import shutil
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -40,11 +41,15 @@ def write_mp4(
     size = f"{first.shape[1]}x{len(first) * 2 // 3}"
     streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
     if sound_of:
-        streams.append(ffmpeg.input(f"file:{sound_of}", protocol_whitelist="file")["a?"])
+        streams.append(ffmpeg.input("SOUND", protocol_whitelist="file")["a?"])
     options = {**_MATRIX, "preset": "veryfast"}
     with replacing(output) as partial:
-        sink = ffmpeg.output(*streams, f"file:{partial}", f="mp4", **options)
-        process = sink.global_args("-loglevel", "error").run_async(pipe_stdin=True)
+        sink = ffmpeg.output(*streams, "OUTPUT", f="mp4", **options)
+        # The paths go in last, because ffmpeg-python fails on names that are not UTF-8.
+        paths = {"SOUND": f"file:{sound_of}", "OUTPUT": f"file:{partial}"}
+        command = [paths.get(a, a) for a in sink.global_args("-loglevel", "error").compile()]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        assert process.stdin
         try:
             with suppress(BrokenPipeError), process.stdin:
                 for picture in tqdm(chain([first], pictures), unit=" frames", disable=None):
