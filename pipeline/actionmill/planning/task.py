@@ -1,5 +1,6 @@
 """A unit of work, and the stamp by which its result is known to be current."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -33,7 +34,7 @@ SHARED_STAGES = ("train", "score")
 
 class Stamp(TypedDict):
     key: str  # of the settings, code and videos that went in
-    files: dict[str, str]  # the SHA-256 of each file that came out
+    files: dict[str, str]  # the SHA-256 of each file that came out, by its path from the stamp
     made_from: list[str]  # the content of the results that it was computed from
 
 
@@ -48,7 +49,11 @@ def read_stamp(path: Path) -> Stamp | None:
 
 def _contents(stamp: Path, files: Iterable[Path]) -> dict[str, str]:
     with remembered_digests(Path(".work/digests") / stamp) as digests:
-        return {file.name: digests.of(str(file))[1] for file in files if file.exists()}
+        return {
+            os.path.relpath(file, stamp.parent): digests.of(str(file))[1]
+            for file in files
+            if file.exists()
+        }
 
 
 @dataclass(frozen=True)
