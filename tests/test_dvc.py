@@ -46,7 +46,7 @@ def test_metrics_and_plots(project):
     shown = json.loads(project.run("dvc", "metrics", "show", "--json"))[""]["data"]
     assert shown["reports/my_set_own/metrics.json"]["data"]["top1"] == project.report()["top1"]
     figures = shown["reports/my_set_own/metrics.json"]["data"]
-    assert set(figures) == {"top1", "mean_class_accuracy", "f1"}
+    assert set(figures) == {"top1", "majority_baseline", "mean_class_accuracy", "f1"}
     project.run("dvc", "plots", "show")
     page = (project.root / "dvc_plots/index.html").read_text()
     assert "my_set_mini/training.csv" in page

@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -170,7 +171,13 @@ class Session:
         if protocol in {*get_args(Protocol)} - {OFFICIAL}:
             self._register(self._dataset(dataset).index(protocol))
 
-    def _experiment(self, name: str) -> ExperimentPlan:
+    def _experiment(self, name: str, children: tuple[str, ...] = ()) -> ExperimentPlan:
+        """`children` are the experiments being planned that are fine-tuned from this one."""
+        if name in children:
+            raise InputError(
+                f"params.yaml: {name} is fine-tuned from itself, through {children[-1]}. "
+                "Remove the init_from of one of them."
+            )
         if name not in self._experiments:
             dataset, model = split_experiment(name, self.catalog)
             try:
@@ -178,7 +185,8 @@ class Session:
             except VideosNeeded:  # its backbones are checked before the download
                 self._models_ahead.append(self.catalog.model(model, dataset))
                 raise
-            self._experiments[name] = ExperimentPlan(data, model, self.catalog)
+            plan_of = partial(self._experiment, children=(*children, name))
+            self._experiments[name] = ExperimentPlan(data, model, self.catalog, plan_of)
             self._register(self._experiments[name].report)
         return self._experiments[name]
 
