@@ -104,6 +104,14 @@ def test_damaged_stamp_makes_its_result_stale(project, content):
     assert project.work_to_build(REPORTS[1]) == {"report": 1}
 
 
+def test_report_follows_the_files_of_every_split(project):
+    project.set("index.folds", 2)
+    project.set("models.own.protocol", "kfold")
+    project.build(REPORTS[1])
+    (project.root / "models/my_set_own/split1/inference.json").write_text("{}")
+    assert project.work_to_build(REPORTS[1]) == {"report": 1}
+
+
 def test_full_disk_under_sqlite_is_explained(tmp_path):
     database = sqlite3.connect(tmp_path / "state.db")
     database.execute("pragma max_page_count = 1")
