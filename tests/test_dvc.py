@@ -83,6 +83,7 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
 @pytest.mark.parametrize("mode", ["--temp", "--queue"])
 def test_experiment_in_a_copy_sees_the_projects_videos(project, mode):
     coloured_video(project.root / "data/raw/my_set/green/new.avi", 1, 9)
+    project.set("experiments.main", ["my_set_own"])
     setting = "models.own.train.epochs=2"
     project.run("dvc", "exp", "run", "-n", "short", mode, "-S", setting)
     if mode == "--queue":
@@ -91,7 +92,7 @@ def test_experiment_in_a_copy_sees_the_projects_videos(project, mode):
     assert project.report()["splits"][0]["training"]["epochs"] == 2
     assert project.report()["videos"]["used"] == 11
     assert len(list(project.root.glob("data/raw/my_set/*/*"))) == 11
-    assert project.pending() == {}
+    assert project.pending(REPORTS[1]) == {}
 
 
 def test_checkout_and_first_pull_work_while_the_demo_is_unbuilt(built_project, tmp_path):
@@ -99,7 +100,7 @@ def test_checkout_and_first_pull_work_while_the_demo_is_unbuilt(built_project, t
     Project(tmp_path / "new").run("dvc", "checkout")
     project = built_project.copy_to(tmp_path / "project")
     new = Catalog(tmp_path / "new/params.yaml").params
-    project.set("experiments", {"demo": list(new.experiments.demo), "main": []})
+    project.set("experiments", {"demo": ["demo_own"], "main": []})
     project.set("datasets", list(new.datasets))
     project.run("actionmill", "record", "my_set_own")
     project.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
