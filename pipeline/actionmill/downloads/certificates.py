@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 import requests
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
+from cryptography.x509.oid import AuthorityInformationAccessOID
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 from requests.adapters import HTTPAdapter
 from requests.utils import get_auth_from_url, prepend_scheme_if_needed, select_proxy
@@ -90,12 +91,12 @@ def _host_certificate(url: str, proxy: str | None) -> x509.Certificate:
         connection.set_tunnel(host.hostname or "", host.port or 443, headers)
     with closing(connection):
         connection.connect()
-        return x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True))
+        return x509.load_der_x509_certificate(connection.sock.getpeercert(binary_form=True) or b"")
 
 
 def _fetch_issuers(session: requests.Session, child: x509.Certificate) -> list[x509.Certificate]:
     for entry in child.extensions.get_extension_for_class(x509.AuthorityInformationAccess).value:
-        if entry.access_method != x509.AuthorityInformationAccessOID.CA_ISSUERS:
+        if entry.access_method != AuthorityInformationAccessOID.CA_ISSUERS:
             continue
         address = str(entry.access_location.value)
         with suppress(OSError), session.get(address, stream=True, timeout=_TIMEOUT_SECONDS) as sent:
