@@ -6,9 +6,10 @@ from scipy.sparse.csgraph import connected_components
 
 from actionmill.datasets.clips import TEST, TRAIN, Clip
 from actionmill.datasets.demo import generate
+from actionmill.datasets.fingerprints import find_copies
 from actionmill.datasets.manifest import Manifest
 from actionmill.datasets.protocols import build_index
-from actionmill.datasets.siblings import find_links
+from actionmill.datasets.siblings import find_links, find_scene_links
 from actionmill.datasets.sources import Links
 from actionmill.settings import IndexSettings
 from actionmill.video.signature import SIGNATURE, signature
@@ -48,13 +49,12 @@ def take(backdrop, seed, count=24):
 
 
 def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
-    videos, links = [], Links()
-    for folder in sorted((real_data / "ucf10/UCF-101").iterdir()):
-        of_class = sorted(folder.glob("*.avi"))
-        found = find_links(signed(of_class))
-        links.firm.extend((found.copies + len(videos)).tolist())
-        links.inferred.extend((found.siblings + len(videos)).tolist())
-        videos += of_class
+    videos = sorted((real_data / "ucf10/UCF-101").glob("*/*.avi"))
+    signatures = signed(videos)
+    links = Links(
+        find_copies(signatures["fingerprint"]).tolist(),
+        find_scene_links(signatures, [video.parent.name for video in videos]).tolist(),
+    )
     sources, leaks = np.array([video.stem.rpartition("_")[0] for video in videos]), []
     for draw in range(40):
         names = [f"{draw}-{row}.avi" for row in range(len(videos))]

@@ -19,9 +19,16 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-def index_files(path: Path) -> tuple[Path, Path, Path]:
-    """The table itself, the clips left out, and what describes both."""
-    return path, path.with_suffix("") / "left-out.csv", path.with_suffix("") / "about.json"
+class IndexFiles(NamedTuple):
+    table: Path
+    left_out: Path
+    about: Path  # describes both tables
+    fingerprints: Path  # written by the index stage; absent from an index of release 0.3.0
+
+
+def index_files(path: Path) -> IndexFiles:
+    names = "left-out.csv", "about.json", "fingerprints.safetensors"
+    return IndexFiles(path, *(path.with_suffix("") / name for name in names))
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Index:
         return [clip for clip in self.clips if clip.sides[split - 1] in sides]
 
     def write(self, path: Path) -> None:
-        table, left_out, about = index_files(path)
+        table, left_out, about, _ = index_files(path)
         splits = [f"split{number + 1}" for number in range(len(self.clips[0].sides))]
         write_csv(
             table,
@@ -57,7 +64,7 @@ class Index:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        table, left_out, _ = index_files(path)
+        table, left_out, *_ = index_files(path)
         described, digests = cls.read_description(path)
         clips = [
             Clip(
@@ -79,6 +86,6 @@ class Index:
     def read_description(cls, path: Path) -> tuple[Self, dict[str, str]]:
         """The index without its tables, which a user may have edited, and each video's digest."""
         remedy = "Run `dvc checkout`, or delete it to have the split drawn anew."
-        with stored_json(index_files(path)[2], FORMAT, remedy) as about:
+        with stored_json(index_files(path).about, FORMAT, remedy) as about:
             described = {key: about[key] for key in _DESCRIBED if key in about}
             return cls(clips=[], left_out=[], **described), about["sha256"]

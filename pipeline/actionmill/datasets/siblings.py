@@ -1,6 +1,6 @@
 """Finds, by content alone, clips that show the same footage or were cut from one recording."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from actionmill.datasets.fingerprints import find_copies
+from actionmill.datasets.neighbours import Pairs, nearest_pairs, projected
 from actionmill.video.signature import Signature
 
 Signatures = NDArray[np.void]
-Pairs = NDArray[np.intp]  # (n, 2) rows of the signatures; sorted, the smaller row first
 
-_NEIGHBOURS = 16
-_BLOCK = 256  # rows whose distances to all others are held at once
+_DIMENSIONS = 128  # of the colours, when searching the whole dataset
 
 # Distances between the unit vectors of colours.
+_NEAR_IDENTICAL_COLOURS = 0.4
 _SAME_COLOURS = 0.6
 _LIKE_COLOURS = 0.8
 _STRAY_GROUP = 2  # clips
@@ -30,26 +31,30 @@ _SPOT = 0.066
 _MIN_SPOTS = 7
 _MIN_SPREAD = 0.04
 
-# Differences between thumbnails, in levels of 255.
-_CODING_ERROR = 16
-_CODING_FLICKER = 4
-_MOTION_TOLERANCE = 0.3  # as a share of the motion itself
-
 
 class Links(NamedTuple):
     copies: Pairs  # the same footage, perhaps resized or encoded anew
     siblings: Pairs  # apparently from one recording or scene; the copies are among them
 
 
+def find_scene_links(signatures: Signatures, labels: Sequence[str]) -> Pairs:
+    """Links between clips that seem to come from one recording, within and across classes."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    by_class = (np.flatnonzero(classes == each) for each in np.unique(classes))
+    within = [rows[find_links(signatures[rows]).siblings] for rows in by_class]
+    near = nearest_pairs(projected(signatures["colours"], _DIMENSIONS))
+    across = near[classes[near[:, 0]] != classes[near[:, 1]]]
+    return np.concatenate([*within, _passing(_same_recording, signatures, across)])
+
+
 def find_links(signatures: Signatures) -> Links:
     """Links between clips of one class: enough to connect each group, not its every pair."""
     if len(signatures) < 2:
         return Links(np.empty((0, 2), np.intp), np.empty((0, 2), np.intp))
-    coarse_thumbnails = signatures["thumbnails"][:, :, ::2, ::2, 1].reshape(len(signatures), -1)
-    copies = _passing(_same_footage, signatures, _nearest(coarse_thumbnails))
+    copies = find_copies(signatures["fingerprint"])
 
     colours = signatures["colours"].astype(np.float32)
-    near = _nearest(colours)
+    near = nearest_pairs(colours)
     distances = np.array([np.linalg.norm(colours[one] - colours[other]) for one, other in near])
     links = np.concatenate([copies, near[distances < _SAME_COLOURS]])
 
@@ -63,19 +68,6 @@ def find_links(signatures: Signatures) -> Links:
         _passing(_same_shape, signatures, alike), _groups(len(signatures), links)
     )
     return Links(copies, np.unique(np.concatenate([links, guesses]), axis=0))
-
-
-def _nearest(vectors: NDArray[np.uint8 | np.float32]) -> Pairs:
-    """Each row paired with its nearest ones."""
-    centred = vectors - vectors.mean(axis=0, dtype=np.float32)  # keeps float32 precise enough
-    half_squares = (centred**2).sum(axis=1) / 2
-    count = min(_NEIGHBOURS + 1, len(centred))  # a row is near itself
-    nearest = np.empty((len(centred), count), np.intp)
-    for start in range(0, len(centred), _BLOCK):
-        remoteness = half_squares - centred[start : start + _BLOCK] @ centred.T
-        nearest[start : start + _BLOCK] = remoteness.argpartition(count - 1)[:, :count]
-    pairs = np.column_stack([np.arange(len(centred)).repeat(count), nearest.ravel()])
-    return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
 
 
 def _passing(
@@ -99,19 +91,12 @@ def _first_for_strays(pairs: Pairs, groups: NDArray[np.int32]) -> Pairs:
     return leaving[first_mention[np.bincount(groups)[found] <= _STRAY_GROUP] // 2]
 
 
-def _same_footage(one: Signature, other: Signature) -> bool:
-    """Takes from a fixed camera share the still picture, so what moves must agree as well."""
-    # Another frame rate may add or drop a frame or two.
-    if abs(one["seconds"] - other["seconds"]) > 0.15 + 0.02 * max(one["seconds"], other["seconds"]):
+def _same_recording(one: Signature, other: Signature) -> bool:
+    """Stricter than within a class: a whole dataset offers far more chance likenesses."""
+    distance = np.linalg.norm(one["colours"].astype(np.float32) - other["colours"])
+    if distance >= _LIKE_COLOURS or not _same_shape(one, other):
         return False
-    thumbnails = np.array([one["thumbnails"], other["thumbnails"]], np.float32)
-    stills = thumbnails.mean(axis=1, keepdims=True)
-    motions = thumbnails - stills
-    allowed = _CODING_FLICKER + _MOTION_TOLERANCE * np.abs(motions).max()
-    return bool(
-        np.abs(stills[0] - stills[1]).max() <= _CODING_ERROR
-        and np.abs(motions[0] - motions[1]).max() <= allowed
-    )
+    return bool(distance < _NEAR_IDENTICAL_COLOURS) or _same_place(one, other)
 
 
 def _same_shape(one: Signature, other: Signature) -> bool:

@@ -8,7 +8,7 @@ from statistics import median
 
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.known import RAW
-from actionmill.datasets.look_alikes import look_alikes
+from actionmill.datasets.look_alikes import compute_fingerprints, look_alikes
 from actionmill.datasets.manifest import BY_SOURCE, Manifest, manifest_path
 from actionmill.datasets.protocols import build_index
 from actionmill.errors import InputError
@@ -44,23 +44,28 @@ def run(
             f"index.max_unreadable ({settings.max_unreadable}) in params.yaml allows. Replace them "
             f"or raise it. logs/frames/{dataset} names them all, among them:\n" + "\n".join(listed)
         )
-    remembers = protocol == BY_SOURCE and all(map(Path.exists, index_files(path)))
+    files = index_files(path)
+    remembers = protocol == BY_SOURCE and all(
+        file.exists() for file in (files.table, files.left_out, files.about)
+    )
     earlier = Index.read_description(path)[0] if remembers else None
+    readable = [name for name in names if name not in rejected]
+    fingerprints = compute_fingerprints(frames, cores, readable)
     index = build_index(
         manifest,
         rejected,
         settings,
         protocol=protocol,
-        look_alikes=partial(look_alikes, frames, cores),
+        look_alikes=partial(look_alikes, frames, cores, fingerprints),
         earlier=earlier,
     )
     if len(index.classes) < 2:
         raise InputError(
             f"{RAW / dataset} has readable videos of fewer than two classes. Add more."
         )
-    readable = [name for name in names if name not in rejected]
     some = readable[:: 1 + len(readable) // _TIMED_CLIPS]
     seconds = median(duration(shard_holding(name, frames).video(name).times) for name in some)
+    fingerprints.write(files.fingerprints)
     replace(index, clip_seconds=round(seconds, 2)).write(path)
     for note in index.notes:
         log.warning(note)

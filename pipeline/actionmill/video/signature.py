@@ -5,12 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.video.packets import PackedVideo
-from actionmill.video.sampling import duration, spread
+from actionmill.video.sampling import Indices, duration, spread
 
 Frames = NDArray[np.uint8]  # RGB (T, H, W, 3)
 Signature = np.void  # one record of SIGNATURE
 
 _FRAMES = 8
+_THUMBNAIL_FRAMES = np.s_[::2]
 _THUMBNAIL = (16, 16)
 _BLACK = 28  # the brightest that a compressed black border gets
 
@@ -30,10 +31,16 @@ _LANDMARK = np.dtype(
         ("look", "u1", 16),  # a SIFT descriptor at one bit a value
     ]
 )
-SIGNATURE = np.dtype(
+# Enough to recognise a copy. It is stored with indexes and models, so a change needs a new format.
+FINGERPRINT = np.dtype(
     [
         ("seconds", "<f4"),
-        ("thumbnails", "u1", (_FRAMES, *_THUMBNAIL, 3)),  # RGB, spread over the video
+        ("thumbnails", "u1", (_FRAMES // 2, *_THUMBNAIL, 3)),  # RGB, spread over the video
+    ]
+)
+SIGNATURE = np.dtype(
+    [
+        ("fingerprint", FINGERPRINT),
         # The rest describes the picture inside any black borders.
         ("aspect", "<f4"),
         ("colours", "<f2", (_BANDS + 2) * _COLOURS),  # a unit vector
@@ -43,19 +50,31 @@ SIGNATURE = np.dtype(
 )
 
 
+def fingerprint(video: PackedVideo) -> np.void:
+    """One record of FINGERPRINT, at a small part of a signature's cost."""
+    return _fingerprint(video, _decoded(video, spread(video.times, _FRAMES)[_THUMBNAIL_FRAMES]))
+
+
 def signature(video: PackedVideo) -> Signature:
-    pictures = video.pictures(spread(video.times, _FRAMES))
-    frames = np.stack([picture.to_ndarray(format="rgb24") for picture in pictures], dtype=np.uint8)
+    frames = _decoded(video, spread(video.times, _FRAMES))
     inner = _without_borders(frames)
     landmarks = np.concatenate([_landmarks(frame) for frame in inner[_LANDMARK_FRAMES]])
     record = np.zeros(1, SIGNATURE)[0]
-    record["seconds"] = duration(video.times)
-    record["thumbnails"] = _resized(frames, _THUMBNAIL)
+    record["fingerprint"] = _fingerprint(video, frames[_THUMBNAIL_FRAMES])
     record["aspect"] = inner.shape[2] / inner.shape[1]
     record["colours"] = _colours(_resized(inner, _COLOUR_PICTURE))
     record["landmark_count"] = len(landmarks)
     record["landmarks"][: len(landmarks)] = landmarks
     return record
+
+
+def _decoded(video: PackedVideo, indices: Indices) -> Frames:
+    frames = [frame.to_ndarray(format="rgb24") for frame in video.pictures(indices)]
+    return np.stack(frames, dtype=np.uint8)
+
+
+def _fingerprint(video: PackedVideo, frames: Frames) -> np.void:
+    return np.void((duration(video.times), _resized(frames, _THUMBNAIL)), FINGERPRINT)
 
 
 def _resized(frames: Frames, size: tuple[int, int]) -> Frames:
