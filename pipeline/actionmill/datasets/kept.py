@@ -8,10 +8,33 @@ from actionmill.datasets.sources import Link
 from actionmill.datasets.splits import Source
 
 
+def storage_keys(clip: Clip) -> list[str]:
+    """A clip is known again by its footage, or else its name, or else its named group."""
+    return [clip.footage, clip.name, *[f"/group/{clip.group}"] * clip.has_named_group]
+
+
 def kept_sides(clips: Sequence[Clip], drawn: Mapping[str, str]) -> dict[int, str]:
-    """A clip is known again by its footage or, if that was replaced, by its name."""
-    sides = (drawn.get(clip.footage) or drawn.get(clip.name) for clip in clips)
+    sides = (next(filter(None, map(drawn.get, storage_keys(clip))), "") for clip in clips)
     return {row: side for row, side in enumerate(sides) if side}
+
+
+def reconcile(
+    stored: Mapping[int, str], units: Sequence[Source], sources: Sequence[Source]
+) -> dict[int, str]:
+    """The stored subsets that still hold, given `units` of clips that must stay together.
+
+    A unit's new clips join its old ones. If a unit lies in several subsets, its whole source is
+    assigned afresh: moving all such units to one subset could leave another empty.
+    """
+    kept, torn = dict[int, str](), set[int]()
+    for unit in units:
+        subsets = {stored[row] for row in unit if row in stored}
+        if len(subsets) > 1:
+            torn.update(unit)
+        elif subsets:
+            kept.update(dict.fromkeys(unit, subsets.pop()))
+    released = {row for source in sources if not torn.isdisjoint(source) for row in source}
+    return {row: kept[row] for row in sorted(kept) if row not in released}
 
 
 def judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:

@@ -165,5 +165,5 @@ def _clips(listing: Listing, rows: list[Row]) -> list[Clip]:
                 "Keep one of its rows, and the lists of one split only."
             )
     listed = {row.video for row in rows}
-    strays = [Clip(video, "", "", ("",)) for video in listing.videos if video not in listed]
+    strays = [Clip(video, "", video, ("",)) for video in listing.videos if video not in listed]
     return [*clips.values(), *strays]

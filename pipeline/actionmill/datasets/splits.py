@@ -20,7 +20,7 @@ def hold_out(
     """Moves training sources to `side` until it has about `share` of each class.
 
     A class with two sources or more gives at least one, and every class keeps one. A source that
-    is most of its class, or starts with a `doubtful` row, goes only if no other can.
+    is most of a class, or starts with a `doubtful` row, goes only if no other can.
     """
     result = list(sides)
     held, left = (
@@ -31,22 +31,33 @@ def hold_out(
     full: set[str] = set()
 
     def reluctance(source: Source) -> tuple[bool, bool]:
-        label = clips[source[0]].label
-        return 2 * len(source) > held[label] + left[label], source[0] in doubtful
+        sizes = Counter(clips[row].label for row in source)
+        is_most = any(2 * size > held[label] + left[label] for label, size in sizes.items())
+        return is_most, source[0] in doubtful
 
-    for source in sorted(_shuffled(clips, sources, side), key=reluctance) if share else []:
-        rows = [row for row in source if sides[row] == TRAIN]
-        sizes = Counter(clips[row].label for row in rows)
-        if full.issuperset(sizes) or any(size == left[label] for label, size in sizes.items()):
-            continue
-        excess = sum(held[label] + size / 2 - wanted[label] for label, size in sizes.items())
-        if excess > 0 and all(held[label] for label in sizes):
-            full.update(sizes)
-            continue
-        held.update(sizes)
-        left.subtract(sizes)
-        for row in rows:
-            result[row] = side
+    def rarity(source: Source) -> tuple[tuple[bool, bool], float]:
+        return reluctance(source), min(wanted.get(clips[row].label, 0) for row in source)
+
+    # Each class gets its first source before any is filled, and the rarest goes first: a source
+    # that spans classes would overfill the common ones if it were added last.
+    shuffled = _shuffled(clips, sources, side) if share else []
+    passes = (True, sorted(shuffled, key=rarity)), (False, sorted(shuffled, key=reluctance))
+    for first_pass, candidates in passes:
+        for source in candidates:
+            rows = [row for row in source if result[row] == TRAIN]
+            sizes = Counter(clips[row].label for row in rows)
+            if full.issuperset(sizes) or any(size == left[label] for label, size in sizes.items()):
+                continue
+            if all(held[label] for label in sizes):
+                if first_pass:
+                    continue
+                if sum(held[label] + size / 2 - wanted[label] for label, size in sizes.items()) > 0:
+                    full.update(sizes)
+                    continue
+            held.update(sizes)
+            left.subtract(sizes)
+            for row in rows:
+                result[row] = side
     return result
 
 
@@ -69,6 +80,7 @@ def _shuffled(clips: Sequence[Clip], sources: Sequence[Source], salt: str) -> li
     # By a hash of the name, so that one more video leaves the order of the others alone.
     def key(source: Source) -> tuple[str, str]:
         first = clips[source[0]]
-        return digest(salt, first.group if len(source) > 1 else first.name), first.name
+        by_group = len(source) > 1 and first.has_named_group
+        return digest(salt, first.group if by_group else first.name), first.name
 
     return sorted(sources, key=key)
