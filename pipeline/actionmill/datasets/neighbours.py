@@ -12,7 +12,7 @@ _NEIGHBOURS = 16
 _BLOCK = 1024  # rows that are converted to floats at once
 
 
-def projected(features: NDArray[np.generic], dimensions: int) -> NDArray[np.float64]:
+def projected(features: NDArray[np.uint8 | np.float16], dimensions: int) -> NDArray[np.float64]:
     """A fixed random projection of each row, which roughly keeps the distances between them."""
     size = math.prod(features.shape[1:])
     directions = np.random.default_rng(0).standard_normal((size, dimensions))
