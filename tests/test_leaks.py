@@ -1,9 +1,11 @@
 """Footage of one source must not reach two subsets unnoticed. These run the index stage."""
 
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
 import cv2
+import ffmpeg
 import numpy as np
 import pytest
 
@@ -22,6 +24,7 @@ from actionmill.shards.layout import ShardSet
 from actionmill.stages import frames as frames_stage
 from actionmill.stages import index as index_stage
 from media import encode, encode_quickly
+from projects import Project
 
 RAW, INDEX = Path("data/raw/mine"), Path("data/index/mine.csv")
 
@@ -287,6 +290,38 @@ def test_an_index_without_fingerprints_opens_and_keeps_its_subsets():
     for n in range(6, 20):
         add(f"{'ab'[n % 2]}/{n}.avi", film(n))
     assert subsets_of(run_index()).items() >= subsets_of(before).items()
+
+
+def test_fine_tuning_refuses_copies_of_an_ancestors_training_clips():
+    project = Project.create(Path("project").absolute())
+    raw = project.root / "data/raw"
+    for dataset, first in {"first": 0, "second": 10, "third": 20}.items():
+        for n, subset in enumerate(["train"] * 4 + ["test"] * 2):
+            encode_quickly(raw / dataset / f"{subset}/{'ab'[n % 2]}/{n}.avi", film(first + n))
+    project.set("models.own.train.epochs", 1)
+    project.set("models.child", {"base": "own", "init_from": "models/first_own"})
+    project.set("models.grandchild", {"base": "own", "init_from": "models/second_child"})
+    for copy, original, options in [
+        ("a/remuxed.mkv", "a/0.avi", {"c": "copy"}),
+        ("b/resized.mp4", "b/1.avi", {"s": "320x240", "crf": 24}),
+    ]:
+        source = ffmpeg.input(str(raw / "first/train" / original))
+        source.output(str(raw / "third/test" / copy), **options).run(quiet=True)
+    project.build("reports/first_own.json")
+    assert project.build("reports/second_child.json")["splits"][0]["n_test"] == 2
+    for name in "child", "grandchild":
+        with pytest.raises(InputError, match=r"trained on 2 of this run's test clips.*remuxed"):
+            project.build(f"reports/third_{name}.json")
+
+
+def test_a_project_of_release_0_3_keeps_its_split_and_its_model_can_be_fine_tuned(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("samples") / "release-0.3.0.zip")
+    before = Index.read(Path("data/index/old.csv"))
+    shutil.move("models/old_mini", "parent")
+    project = Project(tmp_path)
+    project.set("models.tuned", {"base": "mini", "init_from": "parent", "train": {"epochs": 1}})
+    assert project.build("reports/old_tuned.json")["splits"][0]["n_test"] == 2
+    assert Index.read(Path("data/index/old.csv")).clips == before.clips
 
 
 def test_an_unlabelled_video_is_left_out_for_the_true_reason():

@@ -23,8 +23,13 @@ class RunFolder:
         return self.path / "history.csv"
 
     @property
+    def fingerprints(self) -> Path:
+        """Of the clips that the model and its ancestors were trained or validated on."""
+        return self.path / "fingerprints.safetensors"
+
+    @property
     def model_files(self) -> tuple[Path, ...]:
-        return self.weights, self.history, self.card
+        return self.weights, self.history, self.fingerprints, self.card
 
     @property
     def model_stamp(self) -> Path:

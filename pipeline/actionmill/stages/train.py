@@ -34,7 +34,7 @@ from actionmill.stages.common import check_code, clips_on
 from actionmill.stages.reuse import keep_aside
 from actionmill.training.checkpoints import Figures, Progress
 from actionmill.training.cross_validation import out_of_fold_scores
-from actionmill.training.fine_tuning import start_from
+from actionmill.training.fine_tuning import check_unseen, seen_fingerprints, start_from
 from actionmill.training.live import live_curves
 from actionmill.training.loop import train
 from actionmill.training.pausing import pausing
@@ -66,13 +66,15 @@ def run(
     # Clips are held out only where they choose something.
     held_out = clips_on(index, split, VAL) if model.holds_out else []
     clips = clips_on(index, split, TRAIN, *([] if held_out else [VAL]))
+    fingerprints = seen_fingerprints(parent, clips + held_out, index_path)
     hardware = claim(runtime, model.train.precision, cores)
     source = Source(feeds_for(model.inputs), shards)
 
     torch.manual_seed(model.train.seed)
     network = build_network(model, len(index.classes))
     if parent:
-        inherited = start_from(parent, network, index.classes, tested)
+        check_unseen(parent, tested, index_path)
+        inherited = start_from(parent, network, index.classes)
     else:
         inherited = []
         network.initialise()
@@ -143,6 +145,7 @@ def run(
     keep_aside(folder)
     history = trained.progress.history
     write_csv(folder.history, list(history[0]) if history else [], map(dict.values, history))
+    fingerprints.write(folder.fingerprints)
     save_model(folder, network, card)
     mark_trained(folder, model.test)
 

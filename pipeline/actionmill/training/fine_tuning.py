@@ -2,27 +2,49 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from actionmill.datasets.clips import Clip, Seen, overlapping
+from actionmill.datasets.fingerprints import Fingerprints, copies_among
 from actionmill.errors import InputError
+from actionmill.files import read_json
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, load_weights
 from actionmill.runs import RunFolder
 
 log = logging.getLogger(__name__)
 
+_FIRST_FORMAT_WITH_FINGERPRINTS = 3
 
-def start_from(
-    parent: RunFolder, network: Network, classes: Sequence[str], tested: Sequence[Clip]
-) -> list[Seen]:
+
+def check_unseen(parent: RunFolder, tested: Sequence[Clip], index: Path) -> None:
+    """Refuses test clips whose footage the parent or an ancestor saw, in whatever encoding."""
+    known = {clip.name for clip in overlapping(tested, ModelCard.read(parent).seen)}
+    fingerprints = Fingerprints.from_index(index, (clip.name for clip in tested))
+    known.update(copies_among(fingerprints, _seen_by(parent)))
+    if known:
+        raise InputError(
+            f"{parent.path} was trained on {len(known)} of this run's test clips, or on copies of "
+            f"them, such as {min(known)}, so the score would mean nothing. Remove them from the "
+            "dataset, or set init_from to a model that has not seen them."
+        )
+
+
+def seen_fingerprints(parent: RunFolder | None, clips: Sequence[Clip], index: Path) -> Fingerprints:
+    """What a model stores for `check_unseen`: its ancestors' fingerprints, then its own clips'."""
+    own = Fingerprints.from_index(index, (clip.name for clip in clips))
+    return Fingerprints.concatenate([_seen_by(parent), own]) if parent else own
+
+
+def _seen_by(run: RunFolder) -> Fingerprints:
+    if read_json(run.card)["format"] < _FIRST_FORMAT_WITH_FINGERPRINTS:
+        return Fingerprints.concatenate([])
+    return Fingerprints.read(run.fingerprints)
+
+
+def start_from(parent: RunFolder, network: Network, classes: Sequence[str]) -> list[Seen]:
     """Loads the parent's weights, but for new classes not its classifiers. Gives what it saw."""
     card, weights, own = ModelCard.read(parent), load_weights(parent), network.state_dict()
-    if known := overlapping(tested, card.seen):
-        raise InputError(
-            f"{parent.path} was trained on {len(known)} of this run's test clips, such as "
-            f"{known[0].name}, so the score would mean nothing. Remove them from the dataset, or "
-            "set init_from to a model that has not seen them."
-        )
     if card.classes != classes:
         weights |= {name: value for name, value in own.items() if "classifier." in name}
     shapes = ({name: value.shape for name, value in each.items()} for each in (own, weights))
