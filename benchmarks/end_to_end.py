@@ -15,10 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from actionmill import project
-from actionmill.files import read_json
-from actionmill.loading.crops import multi_scale
+from actionmill.inputs.crops import multi_scale
 from actionmill.models.saved import build_network
+from actionmill.storage.files import read_json
+from actionmill.workflow import project
 from benchmarks import usual_way
 from benchmarks.measure import Row, cold_start, shipped_model
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from actionmill.settings import FlowInput
-from actionmill.shards.reader import Shard
-from actionmill.stages import flow as flow_stage
-from actionmill.video import flow_cache
-from actionmill.video.flow import flow_fields
+from actionmill.config.settings import FlowInput
+from actionmill.storage.shards.reader import Shard
+from actionmill.video.flow import flow_cache
+from actionmill.video.flow.methods import flow_fields
+from actionmill.workflow.stages import flow as flow_stage
 from benchmarks.frames import Caches
 from benchmarks.measure import Row, race, shipped_model
 

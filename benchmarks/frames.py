@@ -9,16 +9,16 @@ import ffmpeg
 import numpy as np
 
 from actionmill import read_video
+from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
-from actionmill.files import DigestMemo
-from actionmill.hardware import claim
-from actionmill.loading.datasets import Source, TrainingSamples
-from actionmill.loading.inputs import feeds_for
-from actionmill.settings import FrameSettings, Runtime
-from actionmill.shards.layout import ShardSet
-from actionmill.shards.reader import Shard
-from actionmill.stages import frames as frames_stage
-from actionmill.stages import tiles as tiles_stage
+from actionmill.inputs.kinds import feeds_for
+from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.runtime.devices import claim
+from actionmill.storage.files import DigestMemo
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.shards.reader import Shard
+from actionmill.workflow.stages import frames as frames_stage
+from actionmill.workflow.stages import tiles as tiles_stage
 from benchmarks.measure import Row, race, shipped_model
 
 CAPS = FrameSettings()

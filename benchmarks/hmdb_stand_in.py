@@ -10,9 +10,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actionmill import project
-from actionmill.datasets.official import hmdb51_clips
+from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips
 from actionmill.datasets.scan import scan
+from actionmill.workflow import project
 
 REDUCED = """
 models:

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from actionmill.params import Catalog
-from actionmill.project import template
-from actionmill.settings import Model
+from actionmill.config.settings import Model
+from actionmill.models.catalog import Catalog
+from actionmill.workflow.project import template
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ import joblib
 import torch
 from torch.utils.data import default_collate
 
+from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
-from actionmill.hardware import claim
-from actionmill.loading.datasets import HeldSource, TrainingSamples, loader
-from actionmill.models import factorised, sorting
+from actionmill.inputs.loading import HeldSource, TrainingSamples, loader
+from actionmill.models.htb_resnest import factorised, sorting
 from actionmill.models.saved import build_network
-from actionmill.settings import FrameSettings, Runtime
+from actionmill.runtime.devices import claim
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import PackedVideo

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 import actionmill
-from actionmill.finished import write_experiment
+from actionmill.config.settings import FrameSettings
 from actionmill.models.saved import ModelCard, build_network, save_model
-from actionmill.runs import RunFolder
-from actionmill.settings import FrameSettings
+from actionmill.storage.model_folder import write_experiment
+from actionmill.storage.paths import RunFolder
 from benchmarks import usual_way
 from benchmarks.measure import Row, Work, race_apart, shipped_model
 

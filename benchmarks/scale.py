@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actionmill import project
+from actionmill.workflow import project
 from benchmarks.measure import cold_start
 
 CLASSES = 400
@@ -33,8 +33,8 @@ def build(options, inputs, classes):
 INDEX_ALONE = """
 from pathlib import Path
 from actionmill.datasets.manifest import survey
-from actionmill.datasets.protocols import build_index
-from actionmill.settings import IndexSettings
+from actionmill.datasets.splits.protocols import build_index
+from actionmill.config.settings import IndexSettings
 build_index(survey("kinetics400", None), {}, IndexSettings()).write(Path("index.csv"))
 """
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import av
 import psutil
 
-from actionmill import project
+from actionmill.workflow import project
 from benchmarks.measure import Cost, cold_start
 
 MODELS = ["hdca", "htb-resnest", "dualstream", "twostream"]
@@ -86,7 +86,7 @@ def costs_by_stage(command: list[str]) -> dict[str, Cost]:
         while not finished.wait(0.05):
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    if (words := process.cmdline())[2:3] == ["actionmill.stages"]:
+                    if (words := process.cmdline())[2:3] == ["actionmill.workflow.stages"]:
                         job, now = (words[3], process.pid), time.perf_counter()
                         memory = max(process.memory_info().rss, jobs.get(job, (0,))[-1])
                         seconds = now - began.setdefault(job, now)

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from actionmill.video.flow import Flow, Pixels, flow_fields
+from actionmill.video.flow.methods import Flow, Pixels, flow_fields
 from benchmarks.measure import Row, race
 
 CLIPS = 12

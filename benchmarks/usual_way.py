@@ -8,8 +8,8 @@ import joblib
 import numpy as np
 import torch
 
-from actionmill.loading.pixels import FLOW_UNIT, MEAN, STD
-from actionmill.settings import FlowInput
+from actionmill.config.settings import FlowInput
+from actionmill.inputs.pixels import FLOW_UNIT, MEAN, STD
 
 
 def read_frames(video: Path) -> tuple[list[np.ndarray], float]:

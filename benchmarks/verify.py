@@ -13,13 +13,13 @@ from pathlib import Path
 import joblib
 import torch
 
+from actionmill.config.settings import FrameSettings, Model, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.metrics import top_k
 from actionmill.evaluation.scorer import Scorer
-from actionmill.hardware import claim
-from actionmill.loading.datasets import HeldSource, Source, TrainingSamples
+from actionmill.inputs.loading import HeldSource, Source, TrainingSamples
 from actionmill.models.saved import build_network
-from actionmill.settings import FrameSettings, Model, Runtime
+from actionmill.runtime.devices import claim
 from actionmill.training.loop import train
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache

@@ -6,11 +6,11 @@ from scipy.special import softmax
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.evaluation.scores import Scores, write_scores
-from actionmill.files import write_csv, write_json
-from actionmill.params import Catalog, Paper
-from actionmill.project import template
-from actionmill.runs import ReportFiles, RunFolder
-from actionmill.stages import page, report
+from actionmill.models.catalog import Catalog, Paper
+from actionmill.storage.files import write_csv, write_json
+from actionmill.storage.paths import ReportFiles, RunFolder
+from actionmill.workflow.project import template
+from actionmill.workflow.stages import page, report
 
 MODEL = Catalog(template() / "params.yaml").model("hdca")
 

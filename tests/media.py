@@ -4,9 +4,9 @@ import av
 import ffmpeg
 import numpy as np
 
-from actionmill.settings import FrameSettings, Testing
-from actionmill.shards.reader import Shard
-from actionmill.shards.writer import write_shard
+from actionmill.config.settings import FrameSettings, Testing
+from actionmill.storage.shards.reader import Shard
+from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress
 

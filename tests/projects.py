@@ -14,9 +14,9 @@ from unittest import mock
 import numpy as np
 from ruamel.yaml import YAML
 
-from actionmill.planning.pages import wildcards_of
-from actionmill.planning.session import Session
-from actionmill.stages import __main__ as jobs
+from actionmill.workflow.plan.pages import wildcards_of
+from actionmill.workflow.plan.session import Session
+from actionmill.workflow.stages import __main__ as jobs
 from media import drifting_texture, encode_quickly
 
 REPORTS = ["reports/my_set_mini.json", "reports/my_set_own.json"]
@@ -41,7 +41,7 @@ OWN_NETWORK = """
 from torch import nn
 
 from actionmill.models.network import Network, Pathway
-from actionmill.settings import NetworkOptions
+from actionmill.config.settings import NetworkOptions
 
 
 class Options(NetworkOptions):

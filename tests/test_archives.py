@@ -4,8 +4,8 @@ import zipfile
 import pytest
 import rarfile
 
-from actionmill.downloads.archives import unpack
-from actionmill.downloads.members import ArchiveError
+from actionmill.datasets.public.downloads.archives import unpack
+from actionmill.datasets.public.downloads.members import ArchiveError
 from hosting import rar_of, tgz_of, zip_of
 
 VIDEO = bytes(range(256)) * 40

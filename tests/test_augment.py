@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import torch
 
-from actionmill.loading import augment, pixels
-from actionmill.loading.crops import Box
-from actionmill.loading.inputs import ClipFeed
-from actionmill.settings import Augmentation, ClipInput
+from actionmill.config.settings import Augmentation, ClipInput
+from actionmill.inputs import augment, pixels
+from actionmill.inputs.crops import Box
+from actionmill.inputs.kinds import ClipFeed
 from media import cached, drifting_texture, encode
 
 NOTHING = dict.fromkeys(Augmentation.model_fields, 0)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from actionmill.datasets import demo
 from actionmill.datasets.clips import UNOPENABLE
-from actionmill.datasets.known import RAW, check_outside_datasets, layout_of
+from actionmill.datasets.layouts import RAW, check_outside_datasets, layout_of
 from actionmill.datasets.manifest import survey
+from actionmill.datasets.public import demo
 from actionmill.errors import InputError, explanation_of
-from actionmill.project import init
-from actionmill.stages import fetch
 from actionmill.video.decode import read_video
+from actionmill.workflow.project import init
+from actionmill.workflow.stages import fetch
 from projects import ENVIRONMENT, REPORTS, Project, coloured_video
 
 

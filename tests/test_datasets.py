@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from actionmill.config.settings import IndexSettings
 from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import Manifest, survey, vanished
-from actionmill.datasets.official import hmdb51_clips, ucf101_clips
-from actionmill.datasets.protocols import build_index
+from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips, ucf101_clips
 from actionmill.datasets.scan import Listing, scan
+from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
-from actionmill.settings import IndexSettings
 
 
 @pytest.fixture(autouse=True)
@@ -180,7 +180,7 @@ def test_replacement_that_keeps_size_and_time_is_seen():
 def test_unchanged_videos_are_not_hashed_again(monkeypatch):
     put("mine", ["a/x.mp4"])
     before = survey("mine", None)
-    monkeypatch.delattr("actionmill.files.file_digest")
+    monkeypatch.delattr("actionmill.storage.files.file_digest")
     assert survey("mine", before) == before
 
 

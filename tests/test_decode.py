@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import actionmill
-from actionmill.settings import FrameSettings
+from actionmill.config.settings import FrameSettings
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
 from media import (
     cached,

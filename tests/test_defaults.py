@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actionmill
+from actionmill.config.settings import StillsInput, Training
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.known import dataset_names
-from actionmill.loading.crops import draw_crop
-from actionmill.loading.datasets import TrainingSamples
-from actionmill.params import Catalog
-from actionmill.project import init, template
+from actionmill.datasets.layouts import dataset_names
+from actionmill.inputs.crops import draw_crop
+from actionmill.inputs.loading import TrainingSamples
+from actionmill.models.catalog import Catalog
 from actionmill.report.text import describe
-from actionmill.settings import StillsInput, Training
 from actionmill.training.folds import scene_folds
+from actionmill.workflow.project import init, template
 from media import encode_quickly
 from projects import Project
 

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from actionmill.params import Catalog
-from actionmill.planning import preparation
-from actionmill.planning.session import Session
+from actionmill.models.catalog import Catalog
+from actionmill.workflow.plan import preparation
+from actionmill.workflow.plan.session import Session
 from projects import REPORTS, Project, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}

@@ -10,11 +10,11 @@ import pytest
 import requests
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 
-from actionmill.datasets.known import RAW, layout_of
+from actionmill.datasets.layouts import RAW, layout_of
+from actionmill.datasets.public.downloads import certificates, sources, transfer
 from actionmill.datasets.scan import scan
-from actionmill.downloads import certificates, sources, transfer
 from actionmill.errors import InputError
-from actionmill.stages import fetch
+from actionmill.workflow.stages import fetch
 from hosting import Certificate, Host, rar_of, tgz_of, zip_of
 
 MARKER = Path("marker")

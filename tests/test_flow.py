@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import actionmill
-from actionmill.video import tvl1_kernels as kernels
-from actionmill.video.flow import flow_fields, optical_flow
+from actionmill.video.flow import tvl1_kernels as kernels
+from actionmill.video.flow.methods import flow_fields, optical_flow
 from benchmarks.tvl1 import mean_distance, middlebury_error, opencv, ours, ucf_pairs
 
 each_method = pytest.mark.parametrize("method", ["tvl1", "farneback"])
@@ -182,7 +182,7 @@ def test_a_bad_frame_in_a_stream_is_refused(second, message):
 def run_flow(method, then, **environment):
     """What a new process prints, after it has computed one field."""
     script = (
-        "import sys, numpy; from actionmill.video.flow import flow_fields;"
+        "import sys, numpy; from actionmill.video.flow.methods import flow_fields;"
         f"list(flow_fields(numpy.arange(32, dtype='uint8').reshape(2, 4, 4), {method!r})); {then}"
     )
     inherited = {name: value for name, value in os.environ.items() if "NUMBA" not in name}

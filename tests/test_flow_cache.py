@@ -8,19 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import default_collate
 
+from actionmill.config.settings import FlowInput, Inputs, Training
 from actionmill.datasets.clips import Clip
-from actionmill.loading.datasets import Source, TrainingSamples
-from actionmill.loading.inputs import FlowFeed, feeds_for
-from actionmill.loading.pixels import FLOW_UNIT
-from actionmill.planning.task import VERSIONS
-from actionmill.settings import FlowInput, Inputs, Training
-from actionmill.shards.layout import ShardSet
-from actionmill.shards.reader import Shard
-from actionmill.shards.writer import write_shard
-from actionmill.video import flow_cache, sampling
+from actionmill.inputs.kinds import FlowFeed, feeds_for
+from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.pixels import FLOW_UNIT
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.shards.reader import Shard
+from actionmill.storage.shards.writer import write_shard
+from actionmill.video import sampling
+from actionmill.video.flow import flow_cache
 from actionmill.video.packets import FLOW_CODEC, compress
 from actionmill.video.tiles import tiles
 from actionmill.video.timing import TimedFrame
+from actionmill.workflow.plan.task import VERSIONS
 from media import all_views, cached, encode, shown_by_ffmpeg
 
 TEXTURE = cv2.resize(

@@ -9,10 +9,10 @@ import pytest
 import actionmill
 from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import Manifest
-from actionmill.files import read_csv, read_json, write_json
 from actionmill.models.saved import ModelCard
-from actionmill.runs import RunFolder
-from actionmill.shards.reader import Shard
+from actionmill.storage.files import read_csv, read_json, write_json
+from actionmill.storage.paths import RunFolder
+from actionmill.storage.shards.reader import Shard
 from projects import Project
 
 SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.zip"))

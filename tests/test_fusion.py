@@ -9,10 +9,10 @@ from sklearn.metrics import log_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from actionmill.config.settings import Fusion
 from actionmill.evaluation import learned_fusion
 from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scores import Scores
-from actionmill.settings import Fusion
 
 
 def scores(seed, videos=300, classes=4, skills=(1.5, 1.5)):

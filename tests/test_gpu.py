@@ -7,13 +7,13 @@ import torch
 from torch import nn
 from torch.utils.data import default_collate
 
+from actionmill.config.settings import FrameSettings, Runtime, Training
 from actionmill.datasets.clips import Clip
-from actionmill.hardware import claim
-from actionmill.loading.datasets import HeldSource, TrainingSamples
-from actionmill.loading.pixels import on_device
+from actionmill.inputs.loading import HeldSource, TrainingSamples
+from actionmill.inputs.pixels import on_device
+from actionmill.models.catalog import Catalog
 from actionmill.models.saved import build_network
-from actionmill.params import Catalog
-from actionmill.settings import FrameSettings, Runtime, Training
+from actionmill.runtime.devices import claim
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import PackedVideo

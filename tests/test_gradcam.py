@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch import nn
 
+from actionmill.config.settings import Model
 from actionmill.evaluation.gradcam import grad_cam
 from actionmill.models.network import Pathway
 from actionmill.models.saved import build_network
-from actionmill.settings import Model
 
 
 def explained(pathway, *inputs, which=0):

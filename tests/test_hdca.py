@@ -9,10 +9,12 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.models import contrastive, hdca, tuning
-from actionmill.params import Catalog
-from actionmill.project import template
-from actionmill.settings import Inputs
+from actionmill.config.settings import Inputs
+from actionmill.models import tuning
+from actionmill.models.catalog import Catalog
+from actionmill.models.hdca import contrastive
+from actionmill.models.hdca import network as hdca
+from actionmill.workflow.project import template
 
 SMALL = hdca.Options(spatial_width=4, temporal_width=4, blocks=(1, 2), dropout=0)
 

@@ -10,10 +10,12 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.hardware import Hardware
-from actionmill.models import histogram, htb_resnest, sorting, tuning
-from actionmill.models.factorised import Average, Conv, Kernels
-from actionmill.settings import Runtime, Training
+from actionmill.config.settings import Runtime, Training
+from actionmill.models import tuning
+from actionmill.models.htb_resnest import histogram, sorting
+from actionmill.models.htb_resnest import network as htb_resnest
+from actionmill.models.htb_resnest.factorised import Average, Conv, Kernels
+from actionmill.runtime.devices import Hardware
 from actionmill.training.optimizer import learning_rate, optimizer_for
 from actionmill.training.step import Stepper
 
@@ -211,9 +213,7 @@ def test_recomputing_and_accumulating_give_the_same_step():
     def after_a_step(runtime=None, **training):
         samples = Noise(**training)
         step = stepper(samples, runtime)
-        norms = [
-            m for m in step._tuned.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)
-        ]
+        norms = [m for m in step._tuned.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
         step._tuned.frozen_after_warmup = lambda: norms  # else each pass has its own statistics
         return step(samples.batch, 0.5), step.network.state_dict()
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from actionmill.errors import InputError
-from actionmill.files import read_json, write_json
-from actionmill.planning.session import Session
-from actionmill.stages.__main__ import run_job
+from actionmill.storage.files import read_json, write_json
+from actionmill.workflow.plan.session import Session
+from actionmill.workflow.stages.__main__ import run_job
 from projects import REPORTS, coloured_video
 
 RUN = Path("models/my_set_own/split1")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from actionmill.datasets import known, tables
+from actionmill.datasets import layouts, tables
 from actionmill.datasets.manifest import survey
 from actionmill.errors import InputError
 
@@ -135,7 +135,7 @@ def test_notes_beside_class_folders_are_no_lists():
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(known, "MAX_CLIPS", 5)
+    monkeypatch.setattr(layouts, "MAX_CLIPS", 5)
     with pytest.raises(InputError, match="6 clips, and the limit is 5"):
         clips_with({"labels.csv": CLEAN})
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 100)

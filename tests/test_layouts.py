@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from actionmill.datasets.known import layout_of
+from actionmill.config.settings import IndexSettings
+from actionmill.datasets.layouts import layout_of
 from actionmill.datasets.manifest import BY_SOURCE, Manifest
-from actionmill.datasets.protocols import build_index
 from actionmill.datasets.scan import Listing, scan
+from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
-from actionmill.settings import IndexSettings
 
 HEADER = "label,youtube_id,time_start,time_end,split,is_cc\n"
 TRAIN_ROWS = HEADER + '"air drumming",-aaaaaaaaaa,0,10,train,0\nzumba,bbbbbbbbb_b,5,15,train,0\n'
@@ -109,6 +109,6 @@ def test_official_kinetics_tables(real_data, tmp_path):
 
 
 def test_planning_does_not_import_the_download_libraries():
-    code = "import sys, actionmill.datasets.known; print(*sys.modules)"
+    code = "import sys, actionmill.datasets.layouts; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"rarfile", "requests"} & set(modules)

@@ -9,20 +9,20 @@ import ffmpeg
 import numpy as np
 import pytest
 
+from actionmill.config.settings import FrameSettings, IndexSettings
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.fingerprints import Fingerprints, copies_among
+from actionmill.datasets.duplicates.fingerprints import Fingerprints, copies_among
+from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.index import Index, index_files
-from actionmill.datasets.labels import own_clips
+from actionmill.datasets.labels.formats import own_clips
 from actionmill.datasets.manifest import Manifest, manifest_path, survey
-from actionmill.datasets.protocols import build_index
 from actionmill.datasets.scan import scan
-from actionmill.datasets.sources import Links
+from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
-from actionmill.files import DigestMemo
-from actionmill.settings import FrameSettings, IndexSettings
-from actionmill.shards.layout import ShardSet
-from actionmill.stages import frames as frames_stage
-from actionmill.stages import index as index_stage
+from actionmill.storage.files import DigestMemo
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.workflow.stages import frames as frames_stage
+from actionmill.workflow.stages import index as index_stage
 from media import encode, encode_quickly
 from projects import Project
 

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, default_collate
 
-from actionmill import settings
+from actionmill.config import settings
 from actionmill.datasets.clips import Clip
-from actionmill.loading import crops
-from actionmill.loading.datasets import Source, TrainingSamples
-from actionmill.loading.inputs import ClipFeed, SuperImageFeed
-from actionmill.loading.pixels import MEAN, STD, cut, normalised_rgb
-from actionmill.shards.layout import ShardSet
-from actionmill.shards.writer import write_shard
+from actionmill.inputs import crops
+from actionmill.inputs.kinds import ClipFeed, SuperImageFeed
+from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.pixels import MEAN, STD, cut, normalised_rgb
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.shards.writer import write_shard
 from actionmill.video import sampling
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress

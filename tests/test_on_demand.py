@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from actionmill.settings import FlowInput, FrameSettings
+from actionmill.config.settings import FlowInput, FrameSettings
 from actionmill.video import decode, seeking
 from actionmill.video.derived import flow_packets
 from actionmill.video.on_demand import FlowOnDemand, FramesOnDemand

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import actionmill
-from actionmill.files import read_csv
-from actionmill.planning import disk
-from actionmill.project import template
-from actionmill.settings import FrameSettings
+from actionmill.config.settings import FrameSettings
+from actionmill.storage.files import read_csv
 from actionmill.video import decode
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
+from actionmill.workflow.plan import disk
+from actionmill.workflow.project import template
 from media import drifting_texture, encode, encode_quickly
 from projects import coloured_video
 

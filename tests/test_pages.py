@@ -14,11 +14,11 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
 import invented
-from actionmill.files import read_csv
 from actionmill.report import media
 from actionmill.report.drawing import label
 from actionmill.report.tables import Table
-from actionmill.stages import overview
+from actionmill.storage.files import read_csv
+from actionmill.workflow.stages import overview
 from browser import Browser
 from media import drifting_texture, encode_quickly
 from projects import OWN_NETWORK

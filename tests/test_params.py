@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from actionmill.errors import InputError
-from actionmill.network_files import find_network
-from actionmill.params import Catalog
-from actionmill.project import template
-from actionmill.source_code import source_key
+from actionmill.models.catalog import Catalog
+from actionmill.models.registry import find_network
+from actionmill.models.source_code import source_key
+from actionmill.workflow.project import template
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_mistakes_are_named(catalog, text, message):
 
 def test_a_models_key_follows_its_code_and_imports_but_not_its_comments(tmp_path, monkeypatch):
     models = shutil.copytree(find_network("hdca").parent, tmp_path / "models")
-    monkeypatch.setattr("actionmill.source_code._PACKAGE", tmp_path)
+    monkeypatch.setattr("actionmill.models.source_code._PACKAGE", tmp_path)
 
     def key_after(file, old, new):
         source = (models / file).read_text()

@@ -9,19 +9,19 @@ import pytest
 import torch
 from safetensors.torch import load
 
+from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import read_scores
-from actionmill.files import read_csv
-from actionmill.planning.placement import Placement
-from actionmill.settings import Runtime
-from actionmill.stages import launch
+from actionmill.storage.files import read_csv
+from actionmill.workflow.plan.placement import Placement
+from actionmill.workflow.stages import launch
 from projects import coloured_video
 
 # HDCA, whose contrastive losses need the whole batch, with batch norm frozen and no dropout.
 FROZEN_NORMS = """
 from torch import nn
 
-from actionmill.models import hdca
+from actionmill.models.hdca import network as hdca
 
 
 def build(options, inputs, classes):

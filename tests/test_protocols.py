@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actionmill.config.settings import IndexSettings
 from actionmill.datasets.clips import Clip
+from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.manifest import Manifest
-from actionmill.datasets.protocols import build_index
-from actionmill.datasets.sources import Links
-from actionmill.settings import IndexSettings
+from actionmill.datasets.splits.protocols import build_index
 
 
 def index_of(clips, protocol=None, *, alike=(), earlier=None, **settings):

@@ -7,7 +7,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index, LeftOut
 from actionmill.evaluation.fusion import FittedFusion
 from actionmill.evaluation.scores import Scores
-from actionmill.params import Paper
+from actionmill.models.catalog import Paper
 from actionmill.report.comparison import Contender, compare
 from actionmill.report.summary import SplitResult, summarise
 

@@ -3,8 +3,8 @@ import subprocess
 import sys
 import zipfile
 
-from actionmill.params import Catalog
-from actionmill.project import template
+from actionmill.models.catalog import Catalog
+from actionmill.workflow.project import template
 from projects import ENVIRONMENT, Project
 
 
@@ -36,11 +36,12 @@ def test_init_overwrites_nothing(tmp_path):
 
 def test_planning_and_the_data_stages_import_no_torch(project):
     stages = ", ".join(
-        f"actionmill.stages.{name}" for name in ("frames", "tiles", "flow", "index", "report")
+        f"actionmill.workflow.stages.{name}"
+        for name in ("frames", "tiles", "flow", "index", "report")
     )
     script = (
-        f"import sys, actionmill.cli, {stages}\n"
-        "from actionmill.planning.session import Session\n"
+        f"import sys, actionmill.cli.app, {stages}\n"
+        "from actionmill.workflow.plan.session import Session\n"
         "Session(set, 1).data_targets('my_set')\n"
         "print(bool({'torch', 'matplotlib'} & sys.modules.keys()))"
     )
@@ -51,7 +52,7 @@ def test_wheel_holds_the_project_files(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=template(), env=ENVIRONMENT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    script = "from actionmill.project import *; print(rules_file()); init(Path('p'))"
+    script = "from actionmill.workflow.project import *; print(rules_file()); init(Path('p'))"
     rules = Project(tmp_path / "site").run(sys.executable, "-c", script).strip()
     assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
     assert (tmp_path / "site/actionmill/report/templates/page.css").exists()

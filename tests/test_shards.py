@@ -11,17 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actionmill
+from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
-from actionmill.planning.task import VERSIONS
-from actionmill.settings import FrameSettings
-from actionmill.shards.layout import ShardSet, shard_of
-from actionmill.shards.reader import MAX_OPEN_SHARDS, Shard, shard_holding
-from actionmill.shards.writer import write_shard
+from actionmill.storage.shards.layout import ShardSet, shard_of
+from actionmill.storage.shards.reader import MAX_OPEN_SHARDS, Shard, shard_holding
+from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo
 from actionmill.video.packets import compress
 from actionmill.video.sampling import spread
 from actionmill.video.tiles import tiles
 from actionmill.video.timing import TimedFrame
+from actionmill.workflow.plan.task import VERSIONS
 from media import cached, drifting_texture, encode, grey_ramp, indices_of, rgb_frames
 
 

@@ -4,14 +4,14 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from actionmill.config.settings import IndexSettings
 from actionmill.datasets.clips import TEST, TRAIN, Clip
-from actionmill.datasets.demo import generate
-from actionmill.datasets.fingerprints import find_copies
+from actionmill.datasets.duplicates.fingerprints import find_copies
+from actionmill.datasets.duplicates.matching import find_links, find_scene_links
+from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.manifest import Manifest
-from actionmill.datasets.protocols import build_index
-from actionmill.datasets.siblings import find_links, find_scene_links
-from actionmill.datasets.sources import Links
-from actionmill.settings import IndexSettings
+from actionmill.datasets.public.demo import generate
+from actionmill.datasets.splits.protocols import build_index
 from actionmill.video.signature import SIGNATURE, signature
 from media import cached, drifting_texture, encode, encode_quickly
 

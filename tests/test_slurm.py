@@ -18,7 +18,7 @@ INTERRUPTED = """
 import os, time
 from pathlib import Path
 
-from actionmill.stages import slurm
+from actionmill.workflow.stages import slurm
 
 if "SLURM_JOB_ID" in os.environ and not Path("gpus").exists():
     Path("gpus").write_text(os.environ["CUDA_VISIBLE_DEVICES"])

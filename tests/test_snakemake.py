@@ -9,13 +9,15 @@ import pytest
 import timm
 from safetensors.torch import save_file
 
-from actionmill.files import read_csv
+from actionmill.storage.files import read_csv
 from hosting import Host, rar_of
 from projects import ENVIRONMENT, REPORTS, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
 OWN = REPORTS[1]
-ENORMOUS_FRAMES = "from actionmill.planning import disk; disk._BYTES_PER_PIXEL['frames'] = 1e12"
+ENORMOUS_FRAMES = (
+    "from actionmill.workflow.plan import disk; disk._BYTES_PER_PIXEL['frames'] = 1e12"
+)
 
 
 def test_first_run(built_project):

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import actionmill
-from actionmill.settings import FrameSettings
-from actionmill.shards.layout import ShardSet
-from actionmill.shards.reader import shard_holding
-from actionmill.shards.writer import write_shard
+from actionmill.config.settings import FrameSettings
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.shards.reader import shard_holding
+from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress
 from media import drifting_texture, encode_quickly
@@ -99,7 +99,7 @@ def test_model_predicts_after_its_scoring_was_interrupted(project, fusion):
     project.set("models.own.fusion", fusion)
     project.set("models.own.test.clips", 2)
     with (
-        mock.patch("actionmill.stages.score.write_scores", side_effect=KeyboardInterrupt),
+        mock.patch("actionmill.workflow.stages.score.write_scores", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         project.build(OWN)

@@ -3,8 +3,8 @@
 import pytest
 
 import stand_ins
-from actionmill.params import Catalog
-from actionmill.project import init, template
+from actionmill.models.catalog import Catalog
+from actionmill.workflow.project import init, template
 from projects import Project
 
 SHIPPED = Catalog(template() / "params.yaml")

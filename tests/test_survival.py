@@ -11,8 +11,8 @@ import pytest
 import actionmill
 import kills
 from actionmill.errors import InputError, explanation_of
-from actionmill.planning import housekeeping
-from actionmill.stages import train
+from actionmill.workflow.plan import housekeeping
+from actionmill.workflow.stages import train
 from projects import REPORTS
 
 

@@ -9,19 +9,20 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
-from actionmill import settings
+from actionmill.config import settings
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError, Paused
 from actionmill.evaluation.scorer import Scorer
-from actionmill.hardware import Hardware, claim
-from actionmill.loading.datasets import Source, TrainingSamples
-from actionmill.loading.inputs import feeds_for
-from actionmill.loading.pixels import on_device
-from actionmill.models import hdca, tuning
-from actionmill.runs import RunFolder
-from actionmill.shards.layout import ShardSet
-from actionmill.shards.reader import Shard
-from actionmill.shards.writer import write_shard
+from actionmill.inputs.kinds import feeds_for
+from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.pixels import on_device
+from actionmill.models import tuning
+from actionmill.models.hdca import network as hdca
+from actionmill.runtime.devices import Hardware, claim
+from actionmill.storage.paths import RunFolder
+from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.shards.reader import Shard
+from actionmill.storage.shards.writer import write_shard
 from actionmill.training import loop
 from actionmill.training.live import live_curves
 from actionmill.training.optimizer import learning_rate

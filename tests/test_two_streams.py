@@ -3,15 +3,15 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from actionmill.config.settings import BackboneOptions, FlowInput, StillsInput
 from actionmill.errors import InputError
-from actionmill.models import fusions
 from actionmill.models.backbone import Backbone
+from actionmill.models.catalog import Catalog
+from actionmill.models.dualstream import fusions
 from actionmill.models.network import Network, Pathway
 from actionmill.models.saved import build_network
 from actionmill.models.xclip import XClip
-from actionmill.params import Catalog
-from actionmill.project import template
-from actionmill.settings import BackboneOptions, FlowInput, StillsInput
+from actionmill.workflow.project import template
 
 LABELS = torch.tensor([0, 1, 2, 1])
 

@@ -17,13 +17,13 @@ from typer.testing import CliRunner
 
 import actionmill
 import stand_ins
-from actionmill.cli import app
-from actionmill.files import read_csv
-from actionmill.project import init
+from actionmill.cli.app import app
+from actionmill.inference.timeline import stretches
 from actionmill.report.summary import SplitResult
-from actionmill.runs import RunFolder
-from actionmill.use.timeline import stretches
+from actionmill.storage.files import read_csv
+from actionmill.storage.paths import RunFolder
 from actionmill.video.timing import TimedFrame
+from actionmill.workflow.project import init
 from media import encode
 from projects import Project, coloured_video
 
@@ -169,7 +169,7 @@ def test_long_video_is_sought_in_and_judged_as_after_a_whole_pass(tmp_path, monk
     long = encode(tmp_path / "long.mp4", np.tile(actionmill.read_video(FALL), (400, 1, 1, 1)))
     model = actionmill.load(HDCA)
     expected = model.predict(long, start=0).probabilities
-    monkeypatch.delattr("actionmill.use.model.frames_to_cache")
+    monkeypatch.delattr("actionmill.inference.model.frames_to_cache")
     assert model.predict(long).probabilities == pytest.approx(expected, abs=0.02)
 
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from actionmill.errors import InputError
-    from actionmill.use.dataset import ShardDataset
-    from actionmill.use.model import Prediction, TrainedModel, load
-    from actionmill.use.timeline import Stretch
+    from actionmill.inference.model import Prediction, TrainedModel, load
+    from actionmill.inference.timeline import Stretch
     from actionmill.video.decode import read_video
-    from actionmill.video.flow import optical_flow
+    from actionmill.video.flow.methods import optical_flow
+    from actionmill.workflow.shard_dataset import ShardDataset
 
 __all__ = [
     "InputError",
@@ -25,12 +25,12 @@ __all__ = [
 # Imported on first use, so that planning and `--help` do not wait for the video libraries.
 _HOMES = {
     "InputError": "errors",
-    "Prediction": "use.model",
-    "ShardDataset": "use.dataset",
-    "Stretch": "use.timeline",
-    "TrainedModel": "use.model",
-    "load": "use.model",
-    "optical_flow": "video.flow",
+    "Prediction": "inference.model",
+    "ShardDataset": "workflow.shard_dataset",
+    "Stretch": "inference.timeline",
+    "TrainedModel": "inference.model",
+    "load": "inference.model",
+    "optical_flow": "video.flow.methods",
     "read_video": "video.decode",
 }
 

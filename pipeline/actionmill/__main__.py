@@ -1,3 +1,3 @@
-from actionmill.cli import app
+from actionmill.cli.app import app
 
 app(prog_name="actionmill")

@@ -8,19 +8,19 @@ from functools import cache
 import joblib
 from snakemake.utils import available_cpu_count
 
-from actionmill import garbage
+from actionmill.runtime import garbage_collection
 from actionmill.errors import InputError, exiting_on_bad_input
-from actionmill.planning.dataset import VideosNeeded
-from actionmill.planning.placement import SUBMITTED_VARIABLE, Placement
-from actionmill.planning.session import Session
-from actionmill.planning.task import VERSIONS
-from actionmill.planning.tickets import FOLDER_VARIABLE, announced_runtime
+from actionmill.workflow.plan.dataset import VideosNeeded
+from actionmill.workflow.plan.placement import SUBMITTED_VARIABLE, Placement
+from actionmill.workflow.plan.session import Session
+from actionmill.workflow.plan.task import VERSIONS
+from actionmill.workflow.plan.tickets import FOLDER_VARIABLE, announced_runtime
 
-garbage.collect_rarely()
+garbage_collection.collect_rarely()
 
 HOST_CPUS = joblib.cpu_count()
 PYTHON = shlex.quote(sys.executable)
-RUN_JOB = "exec " + PYTHON + " -m actionmill.stages {rule} {output:q} {log:q} {threads}"
+RUN_JOB = "exec " + PYTHON + " -m actionmill.workflow.stages {rule} {output:q} {log:q} {threads}"
 CLUSTER_RESOURCES = ["nodes", "gpu", "gres", "mpi", "tasks", "tasks_per_gpu"]
 
 if workflow.remote_exec:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from actionmill.datasets.clips import Clip
-from actionmill.files import read_csv, stored_json, write_csv, write_json
+from actionmill.storage.files import read_csv, stored_json, write_csv, write_json
 
 FORMAT = 1
 UNASSIGNED, MISSING, REJECTED = "unassigned", "missing", "rejected"

@@ -9,10 +9,10 @@ from typing import Self
 from tqdm import tqdm
 
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
-from actionmill.datasets.known import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
+from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
-from actionmill.files import DigestMemo, remembered_digests, stored_json, write_json
+from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
 
 FORMAT = 1
 OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"

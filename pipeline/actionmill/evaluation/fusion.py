@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from actionmill.config.settings import Fusion
 from actionmill.evaluation.metrics import clip_weights
 from actionmill.evaluation.scores import Probabilities, Scores
-from actionmill.settings import Fusion
 
 # How strongly powers are drawn toward 1: a few validation clips must not swing them far.
 _PRIOR_STRENGTH = 1.0

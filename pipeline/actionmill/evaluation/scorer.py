@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from actionmill import ranks
+from actionmill.config.settings import Testing
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import Probabilities, Scores
-from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Source, VideoViews, class_numbers, loader
-from actionmill.loading.feed import Views
-from actionmill.loading.pixels import on_device
+from actionmill.inputs.base import Views
+from actionmill.inputs.loading import Source, VideoViews, class_numbers, loader
+from actionmill.inputs.pixels import on_device
 from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
-from actionmill.settings import Testing
+from actionmill.runtime import ranks
+from actionmill.runtime.devices import Hardware
 
 T = TypeVar("T")
 

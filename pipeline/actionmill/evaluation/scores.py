@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.errors import check_format
-from actionmill.files import replacing
+from actionmill.storage.files import replacing
 
 FORMAT = 1
 

@@ -7,10 +7,10 @@ import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+from actionmill.config.settings import BackboneOptions, FlowInput, Input, Inputs
 from actionmill.errors import InputError, suggest
 from actionmill.models.network import Pathway, Pretrained
 from actionmill.models.xclip import xclip_base_patch32
-from actionmill.settings import BackboneOptions, FlowInput, Input, Inputs
 
 
 class Backbone(Pretrained):

@@ -11,14 +11,14 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from actionmill.config.settings import Model, NetworkOptions
 from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError
-from actionmill.files import digest, replacing, stored_json, write_json
 from actionmill.models import user_network
 from actionmill.models.network import Network
-from actionmill.runs import RunFolder
-from actionmill.settings import Model, NetworkOptions
-from actionmill.source_code import imported_modules, own_code, plain_code
+from actionmill.models.source_code import imported_modules, own_code, plain_code
+from actionmill.storage.files import digest, replacing, stored_json, write_json
+from actionmill.storage.paths import RunFolder
 
 FORMAT = 3
 _REMEDY = "Run `dvc checkout`, or snakemake to train it again."

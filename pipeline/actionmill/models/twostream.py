@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from actionmill.config.settings import BackboneOptions, Inputs, NetworkOptions
 from actionmill.models.backbone import stream
 from actionmill.models.network import Network
-from actionmill.settings import BackboneOptions, Inputs, NetworkOptions
 
 
 class Options(NetworkOptions):

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from actionmill.files import digest
-from actionmill.source_code import import_folders, imported_files, is_actionmills
+from actionmill.models.source_code import import_folders, imported_files, is_actionmills
+from actionmill.storage.files import digest
 
 
 @contextmanager

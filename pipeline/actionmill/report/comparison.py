@@ -14,8 +14,8 @@ from actionmill.evaluation.significance import (
     sign_flip_p,
     widened_by_seeds,
 )
-from actionmill.files import read_csv, read_json
-from actionmill.runs import ReportFiles
+from actionmill.storage.files import read_csv, read_json
+from actionmill.storage.paths import ReportFiles
 
 LEVEL = 0.05
 

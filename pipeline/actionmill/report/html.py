@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from actionmill.files import write_text
 from actionmill.report.media import data_uri
 from actionmill.report.tables import span
+from actionmill.storage.files import write_text
 
 _TEMPLATES = Environment(
     loader=PackageLoader("actionmill.report"),

@@ -12,7 +12,7 @@ import numpy as np
 
 from actionmill.video import sampling
 from actionmill.video.convert import even
-from actionmill.video.flow import Pixels
+from actionmill.video.flow.methods import Pixels
 from actionmill.video.packets import PackedVideo
 
 _SIDE = 192

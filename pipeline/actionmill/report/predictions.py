@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.evaluation import metrics
-from actionmill.files import read_csv
 from actionmill.report.tables import Cell, Table
+from actionmill.storage.files import read_csv
 
 _PAIRS_SHOWN = 10
 _MISTAKES_SHOWN, _CLOSE_CALLS_SHOWN = 8, 3

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from actionmill.files import write_text
 from actionmill.report import figures
 from actionmill.report.comparison import Contender, against_first, compare
 from actionmill.report.drawing import Drawing
 from actionmill.report.exports import Exports
 from actionmill.report.study import row_of, study_tables
 from actionmill.report.tables import Table
+from actionmill.storage.files import write_text
 
 _NOT_IN_OVERVIEW = ("Dataset", "Precision", "Recall", "Each pathway")
 

@@ -5,10 +5,10 @@ from itertools import combinations
 from statistics import fmean, stdev
 from typing import Any
 
-from actionmill.params import Paper
+from actionmill.config.settings import Study
+from actionmill.models.catalog import Paper
 from actionmill.report.comparison import Contender, against_first, compare
 from actionmill.report.tables import Table, span
-from actionmill.settings import Study
 
 FORMAT = 1
 _FIGURES = {

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
+from actionmill.config.settings import Model
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
-from actionmill.datasets.known import layout_of
+from actionmill.datasets.layouts import layout_of
 from actionmill.datasets.manifest import CLIP_WISE
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
 from actionmill.evaluation.significance import accuracy_interval
-from actionmill.files import digest, read_json
-from actionmill.params import Paper
-from actionmill.runs import RunFolder
-from actionmill.settings import Model
+from actionmill.models.catalog import Paper
+from actionmill.storage.files import digest, read_json
+from actionmill.storage.paths import RunFolder
 
 FORMAT = 1
 HEADLINE = ("top1", "majority_baseline", "top5", "mean_class_accuracy", "f1")

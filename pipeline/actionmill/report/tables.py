@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from actionmill.files import write_csv
+from actionmill.storage.files import write_csv
 
 Cell = str | float | int | None
 

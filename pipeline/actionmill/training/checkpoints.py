@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from actionmill import ranks
-from actionmill.files import replacing
+from actionmill.runtime import ranks
+from actionmill.storage.files import replacing
 from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)

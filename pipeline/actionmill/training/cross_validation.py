@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from scipy.special import softmax
 
+from actionmill.config.settings import Testing
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
 from actionmill.evaluation.scores import Probabilities, Scores
-from actionmill.files import digest
-from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Source, class_numbers
+from actionmill.inputs.loading import Source, class_numbers
 from actionmill.models.network import Network
-from actionmill.settings import Testing
+from actionmill.runtime.devices import Hardware
+from actionmill.storage.files import digest
 from actionmill.training.folds import scene_folds
 from actionmill.training.probe import Features, fit_probe
 

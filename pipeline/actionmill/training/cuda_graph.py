@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from actionmill.loading.datasets import Batch
+from actionmill.inputs.loading import Batch
 
 _WARM_UP_STEPS = 2  # these compile, and let cuDNN choose its kernels, which cannot be recorded
 

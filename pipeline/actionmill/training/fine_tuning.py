@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from actionmill.datasets.clips import Clip, Seen, overlapping
-from actionmill.datasets.fingerprints import Fingerprints, copies_among
+from actionmill.datasets.duplicates.fingerprints import Fingerprints, copies_among
 from actionmill.errors import InputError
-from actionmill.files import read_json
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, load_weights
-from actionmill.runs import RunFolder
+from actionmill.storage.files import read_json
+from actionmill.storage.paths import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.splits import folds_of
+from actionmill.datasets.splits.random_split import folds_of
 
 _CLIPS_PER_SCENE = 10
 _LEAST_SCENES_PER_CLASS = 3

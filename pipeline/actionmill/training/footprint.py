@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.hardware import Hardware
 from actionmill.models.network import Network
+from actionmill.runtime.devices import Hardware
 
 # Peak memory over that of the activations held: gradients in flight, and fragmentation.
 _PEAK_OVER_HELD = 1.6

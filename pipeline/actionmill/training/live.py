@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tensorboard.summary import Writer
 
-from actionmill import ranks
-from actionmill.runs import RunFolder
+from actionmill.runtime import ranks
+from actionmill.storage.paths import RunFolder
 from actionmill.training.checkpoints import Figures
 
 

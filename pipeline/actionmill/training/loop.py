@@ -10,12 +10,12 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from actionmill import ranks
+from actionmill.config.settings import Training
 from actionmill.errors import InputError, Paused
-from actionmill.hardware import Hardware
-from actionmill.loading.datasets import TrainingSamples, loader
+from actionmill.inputs.loading import TrainingSamples, loader
 from actionmill.models.network import Network
-from actionmill.settings import Training
+from actionmill.runtime import ranks
+from actionmill.runtime.devices import Hardware
 from actionmill.training.checkpoints import Checkpoint, Figures, Progress
 from actionmill.training.step import Stepper
 

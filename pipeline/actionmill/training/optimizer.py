@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from actionmill.settings import Training
+from actionmill.config.settings import Training
 
 
 def optimizer_for(network: nn.Module, training: Training) -> torch.optim.Optimizer:

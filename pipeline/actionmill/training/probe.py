@@ -11,9 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.metrics import Labels, clip_weights
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
-from actionmill.hardware import Hardware
-from actionmill.loading.datasets import Source
+from actionmill.inputs.loading import Source
 from actionmill.models.network import Network
+from actionmill.runtime.devices import Hardware
 
 log = logging.getLogger(__name__)
 

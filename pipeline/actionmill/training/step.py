@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import default_collate
 
-from actionmill import ranks
+from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
-from actionmill.hardware import Hardware, to_device
-from actionmill.loading.datasets import Batch, TrainingSamples
-from actionmill.loading.pixels import Packed, on_device
+from actionmill.inputs.loading import Batch, TrainingSamples
+from actionmill.inputs.pixels import Packed, on_device
 from actionmill.models import tuning
 from actionmill.models.network import Network, Output
-from actionmill.settings import Runtime
+from actionmill.runtime import ranks
+from actionmill.runtime.devices import Hardware, to_device
 from actionmill.training.cuda_graph import GraphedStep
 from actionmill.training.footprint import measure
 from actionmill.training.optimizer import learning_rate, optimizer_for

@@ -5,7 +5,7 @@ import numpy as np
 from av.filter import Graph
 from numpy.typing import NDArray
 
-from actionmill.settings import FrameSettings
+from actionmill.config.settings import FrameSettings
 from actionmill.video import hdr
 
 MAX_ASPECT = 4  # the long side is capped at this many short sides

@@ -16,8 +16,8 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
+from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
-from actionmill.settings import FrameSettings
 from actionmill.video.convert import Converter
 from actionmill.video.timing import TimedFrame, at_most, timed
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from actionmill.settings import FlowCache, Input, Inputs
-from actionmill.video.flow_cache import flow_pictures
+from actionmill.config.settings import FlowCache, Input, Inputs
+from actionmill.video.flow.flow_cache import flow_pictures
 from actionmill.video.on_demand import FlowOnDemand
 from actionmill.video.packets import FLOW_CODEC, PackedVideo, Packet, Video, compress
 from actionmill.video.tiles import tiles

@@ -8,8 +8,8 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actionmill.settings import FlowCache, FrameSettings
-from actionmill.video import flow_cache
+from actionmill.config.settings import FlowCache, FrameSettings
+from actionmill.video.flow import flow_cache
 from actionmill.video.packets import FLOW_CODEC, PackedVideo, Packet, Video, compress
 from actionmill.video.sampling import Indices, Times
 from actionmill.video.seeking import frames_at

@@ -8,7 +8,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from actionmill.settings import FrameSettings
+from actionmill.config.settings import FrameSettings
 from actionmill.video.decode import (
     SEEK_FROM_SECONDS,
     WITH_TIMES,

@@ -1,0 +1,1 @@
+"""The `actionmill` command: one file for each group of commands."""

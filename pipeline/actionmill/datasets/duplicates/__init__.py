@@ -1,0 +1,1 @@
+"""Finds near-duplicates, and clips that come from the same source video."""

@@ -1,0 +1,153 @@
+"""Which clips must stay on one side of a split: links between them, and the sources these form."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median_low
+from typing import Self
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from actionmill.datasets.clips import TEST, TRAIN, Clip
+from actionmill.datasets.splits.random_split import Source, hold_out
+
+Link = tuple[int, int]  # two rows
+
+# A class with more than this share in one source cannot give a fair test clip by source.
+_ONE_SCENE_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Links:
+    firm: list[Link] = field(default_factory=list)  # the same footage, or a group that is named
+    inferred: list[Link] = field(default_factory=list)  # the same scene
+
+    @classmethod
+    def known(cls, clips: Sequence[Clip]) -> Self:
+        """Those that need no look at the frames."""
+        named = {row: clip.group for row, clip in enumerate(clips) if clip.has_named_group}
+        copies = _chains({row: clip.footage for row, clip in enumerate(clips)})
+        return cls([*_chains(named), *copies, *_overlaps(clips)])
+
+    def __or__(self, other: "Links") -> "Links":
+        return Links(self.firm + other.firm, self.inferred + other.inferred)
+
+
+def sources_among(rows: Iterable[int], links: Iterable[Link]) -> list[Source]:
+    joined = DisjointSet(rows)
+    for first, second in links:
+        if first in joined and second in joined:
+            joined.merge(first, second)
+    return [sorted(rows) for rows in joined.subsets()]
+
+
+def file_links(clips: Sequence[Clip]) -> list[Link]:
+    """Links the segments of each file, but for those that the user has put in different groups."""
+    anchors: dict[str, int] = {}
+    for row in sorted(range(len(clips)), key=lambda row: not clips[row].has_named_group):
+        anchors.setdefault(clips[row].sha256, row)
+    return [
+        (anchors[clip.sha256], row)
+        for row, clip in enumerate(clips)
+        if not clip.has_named_group and anchors[clip.sha256] != row
+    ]
+
+
+def files_to_divide(clips: Sequence[Clip], sources: Sequence[Source], folds: int) -> set[str]:
+    """The digests of files whose segments must be split apart to give any usable test set.
+
+    That takes a source for each fold, and test clips of at least two classes.
+    """
+    if len(sources) < folds:
+        return {clip.sha256 for clip in clips}
+    subsets = hold_out(clips, sources, [TRAIN] * len(clips), TEST, share=0.5)
+    testable = {clip.label for clip, each in zip(clips, subsets, strict=True) if each == TEST}
+    return {clip.sha256 for clip in clips if len(testable) < 2 and clip.label not in testable}
+
+
+def usable_links(
+    clips: Sequence[Clip], links: Links, judged: Sequence[int]
+) -> tuple[list[Link], set[str]]:
+    """The links to split by, and the classes whose `judged` rows show one scene.
+
+    Inferred links would make such a class one source, as with a fixed camera, so they are dropped.
+    Those across classes are tried last, so that a shared studio does not cost the others.
+    """
+    inferred = keeping_groups_apart(clips, links)
+    within = [link for link in inferred if clips[link[0]].label == clips[link[1]].label]
+    across = [link for link in inferred if clips[link[0]].label != clips[link[1]].label]
+    usable, one_scene = list(links.firm), set[str]()
+    for candidates in filter(None, (within, across)):
+        before = _dominated(clips, judged, usable)
+        one_scene |= _dominated(clips, judged, usable + candidates) - before
+        exempt = {
+            row
+            for source in sources_among(range(len(clips)), usable)
+            if any(clips[row].label in one_scene for row in source)
+            for row in source
+        }
+        usable += filter(exempt.isdisjoint, candidates)
+    return usable, one_scene
+
+
+def _dominated(clips: Sequence[Clip], rows: Sequence[int], links: list[Link]) -> set[str]:
+    """The classes that have nearly all their clips in one source."""
+    totals = Counter(clips[row].label for row in rows)
+    return {
+        label
+        for source in sources_among(rows, links)
+        for label, size in Counter(clips[row].label for row in source).items()
+        if size > _ONE_SCENE_SHARE * totals[label]
+    }
+
+
+def keeping_groups_apart(clips: Sequence[Clip], links: Links) -> list[Link]:
+    """The inferred links without those that would join named groups, even through other clips."""
+    joined = DisjointSet(range(len(clips)))
+    for link in links.firm:
+        joined.merge(*link)
+    named = {joined[row] for row, clip in enumerate(clips) if clip.has_named_group}
+    allowed = []
+    for link in links.inferred:
+        roots = {joined[row] for row in link}
+        if len(roots & named) < 2:
+            allowed.append(link)
+            joined.merge(*link)
+            if roots & named:
+                named.add(joined[link[0]])
+    return allowed
+
+
+def likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> set[int]:
+    """The first rows of found sources that are small for their class.
+
+    Such a one is the likeliest to be part of another that was not recognised.
+    """
+    found = [source for source in sources if not any(clips[r].has_named_group for r in source)]
+    sizes = defaultdict(list)
+    for source in found:
+        sizes[clips[source[0]].label].append(len(source))
+    usual = {label: median_low(each) for label, each in sizes.items()}
+    return {source[0] for source in found if len(source) < usual[clips[source[0]].label]}
+
+
+def _chains(marks: dict[int, str]) -> Iterator[Link]:
+    """Links each row to the first with its mark."""
+    first_with: dict[str, int] = {}
+    for row, mark in marks.items():
+        if first_with.setdefault(mark, row) != row:
+            yield first_with[mark], row
+
+
+def _overlaps(clips: Sequence[Clip]) -> Iterator[Link]:
+    """Stretches of one file that share frames."""
+    by_file = defaultdict(list)
+    for row, clip in enumerate(clips):
+        by_file[clip.sha256].append((clip.start or 0, clip.end or float("inf"), row))
+    for stretches in by_file.values():
+        reach = 0.0
+        for (_, end, before), (start, _, row) in pairwise(sorted(stretches)):
+            reach = max(reach, end)
+            if start < reach:
+                yield before, row

@@ -1,0 +1,1 @@
+"""Reads the labels of a user's dataset, with one reader for each format."""

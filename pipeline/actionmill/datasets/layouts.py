@@ -1,0 +1,133 @@
+"""The datasets known by name. Any other folder under data/raw is the user's own."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from actionmill.datasets.clips import Clip
+from actionmill.datasets.labels.formats import own_clips
+from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips, ucf101_clips
+from actionmill.datasets.public.kinetics import kinetics400_clips
+from actionmill.datasets.public.ucf11_ucf50 import ucf11_clips, ucf50_clips
+from actionmill.datasets.scan import Listing
+from actionmill.errors import InputError, suggest
+
+
+def _real_project() -> Path:
+    """`dvc exp run --temp` and `--queue` run in a copy under .dvc/tmp, which has no videos."""
+    root = os.environ.get("DVC_ROOT")
+    in_copy = root and Path.cwd().is_relative_to(Path(root, ".dvc/tmp").resolve())
+    return Path(root) if root and in_copy else Path()
+
+
+REAL_PROJECT = _real_project()
+RAW = REAL_PROJECT / "data/raw"
+MANIFESTS = Path("data/manifest")
+MAX_CLIPS, MAX_CLASSES = 2_000_000, 10_000
+_NAME = re.compile(r"\w[\w .+-]*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    clips: Callable[[Listing], list[Clip]] = own_clips
+    contents: str = "one folder of videos per class, or videos beside a labels.csv"
+    size: int | None = None  # clips in the whole dataset
+    has_official_split: bool = False
+    tolerated_missing: float = 0  # the share of listed clips that a whole run may lack
+    can_fetch: bool = False
+
+    def checked_clips(self, listing: Listing) -> list[Clip]:
+        clips = self.clips(listing)
+        classes = len({clip.label for clip in clips})
+        for count, limit, what in (
+            (len(clips), MAX_CLIPS, "clips"),
+            (classes, MAX_CLASSES, "classes"),
+        ):
+            if count > limit:
+                raise InputError(
+                    f"{listing.root} has {count:,} {what}, and the limit is {limit:,}. "
+                    f"It should hold {self.contents}."
+                )
+        return clips
+
+
+_KNOWN = {
+    "demo": Layout(can_fetch=True),
+    "hmdb51": Layout(
+        hmdb51_clips,
+        "its 51 class folders and testTrainMulti_7030_splits/",
+        size=6766,
+        has_official_split=True,
+        can_fetch=True,
+    ),
+    "ucf101": Layout(
+        ucf101_clips,
+        "UCF-101/ and ucfTrainTestlist/",
+        size=13320,
+        has_official_split=True,
+        can_fetch=True,
+    ),
+    "ucf11": Layout(ucf11_clips, "UCF11_updated_mpg/", size=1600, can_fetch=True),
+    "ucf50": Layout(ucf50_clips, "UCF50/", size=6681, can_fetch=True),
+    "kinetics400": Layout(
+        kinetics400_clips,
+        "its videos, train.csv and val.csv",
+        size=246_534 + 19_906,
+        has_official_split=True,
+        tolerated_missing=0.03,  # the public copy lacks 2.4%, and some of its files are empty
+        can_fetch=True,
+    ),
+}
+
+
+def dataset_names() -> set[str]:
+    folders = [path for root in (RAW, MANIFESTS) for path in root.glob("[!.]*")]
+    return {*_KNOWN, *(path.name for path in folders if not path.is_file())}
+
+
+def layout_of(dataset: str) -> Layout:
+    names = dataset_names()
+    if dataset not in names:
+        check_links([RAW.parent, RAW])
+        raise InputError(
+            f"There is no dataset '{dataset}': no folder {RAW / dataset}. {suggest(dataset, names)}"
+        )
+    if not _NAME.fullmatch(dataset):
+        raise InputError(
+            f"{RAW / dataset}: a dataset's name holds only letters, digits, spaces and _ . + -. "
+            "Rename the folder."
+        )
+    return layout_by_name(dataset)
+
+
+def check_links(paths: Iterable[Path]) -> None:
+    """Refuses a broken link, behind which the videos may have changed since the last run."""
+    for path in paths:
+        if path.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (it never raises)
+            raise InputError(
+                f"{path} is a link to {path.readlink()}, which is not there. Reconnect its drive "
+                "or correct the link. To go on from the shards alone, remove the link."
+            )
+
+
+def check_outside_datasets(output: Path, *near: Path) -> None:
+    """Refuses to write a video where a run would take it for training data.
+
+    Links are followed from the projects around the working directory and around `near`.
+    """
+    real = Path(os.path.realpath(output))
+    starts = [real, Path.cwd() / output.name, *(path.absolute() for path in near)]
+    for raw in {folder / RAW for start in starts for folder in start.parents}:
+        # A link may stand for data/raw, a dataset, a class, or a class within a subset.
+        folders = [raw, *(path for depth in (1, 2, 3) for path in raw.glob("*/" * depth))]
+        if any(real.is_relative_to(os.path.realpath(folder)) for folder in folders):
+            raise InputError(
+                f"{output} would lie among the videos of {raw} and become training data. "
+                "Name a place outside them with --output."
+            )
+
+
+def layout_by_name(folder_name: str) -> Layout:
+    return _KNOWN.get(folder_name, Layout())

@@ -1,0 +1,91 @@
+"""HMDB51 and UCF101, from their official lists."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from actionmill.datasets.clips import TEST, TRAIN, Clip
+from actionmill.datasets.public.split_lists import HMDB51_LISTS, UCF101_LISTS
+from actionmill.datasets.scan import Listing
+from actionmill.errors import InputError
+
+_SPLITS = 3
+_HMDB_LINE = re.compile(r'"?(.+\.\w+)"?[\s,;]+([012])')
+_HMDB_SIDES = {"0": "", "1": TRAIN, "2": TEST}
+_UCF_LINE = re.compile(r'"?([^/\\]+)[/\\]([^/\\]+\.\w+)"?(?:[\s,;]+\d+)?')
+_UCF_SOURCE = re.compile(r"_(g\d+)_c\d+\.\w+$", re.IGNORECASE)
+
+Entry = tuple[str, str, int, str]  # label, file name, split from 0, side
+
+
+def hmdb51_clips(listing: Listing) -> list[Clip]:
+    def entries() -> Iterator[Entry]:
+        for path, (label, split) in HMDB51_LISTS.require(listing):
+            for name, flag in _lines(path, _HMDB_LINE, "a file name and then 0, 1 or 2"):
+                yield label, name, int(split) - 1, _HMDB_SIDES[flag]
+
+    return _match(listing, entries(), lambda label, name: name.rsplit(f"_{label}_", 1)[0])
+
+
+def ucf101_clips(listing: Listing) -> list[Clip]:
+    def entries() -> Iterator[Entry]:
+        # The class is the folder: HandstandPushups holds v_HandStandPushups_*, and test lists
+        # carry no numbers.
+        for path, (side, split) in UCF101_LISTS.require(listing):
+            for label, name in _lines(path, _UCF_LINE, "Class/file.avi"):
+                yield label, name, int(split) - 1, side.lower()
+
+    return _match(listing, entries(), lambda label, name: ucf_source(name) or name)
+
+
+def ucf_source(name: str) -> str | None:
+    """The gNN of a name in UCF's style, which clips cut from one recording share."""
+    found = _UCF_SOURCE.search(name)
+    return found[1] if found else None
+
+
+def _lines(path: Path, pattern: re.Pattern[str], expected: str) -> Iterator[tuple[str, ...]]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if not text.strip():
+        raise InputError(f"{path} is empty. Unpack the official lists again.")
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (line := line.strip(" \t,;")):
+            continue
+        if not (found := pattern.fullmatch(line)):
+            raise InputError(
+                f"{path}, line {number}: expected {expected}, in UTF-8, but found {line[:60]!r}. "
+                "Correct the line or unpack the official lists again."
+            )
+        yield found.groups()
+
+
+def _match(
+    listing: Listing, entries: Iterator[Entry], source_of: Callable[[str, str], str]
+) -> list[Clip]:
+    """Finds listed videos by name, since archives differ in their folders."""
+    sides: dict[tuple[str, str], list[str]] = defaultdict(lambda: [""] * _SPLITS)
+    for label, name, split, side in entries:
+        if sides[label, name][split] not in ("", side):
+            raise InputError(
+                f"{listing.root}: the lists of split {split + 1} put {name} on both sides. "
+                "Unpack the official lists again."
+            )
+        sides[label, name][split] = side
+    unclaimed: dict[str, list[str]] = defaultdict(list)
+    for path in listing.videos:
+        unclaimed[_stem(path)].append(path)
+    clips = []
+    for (label, name), listed_sides in sides.items():
+        path = f"{label}/{name}"
+        if candidates := unclaimed[_stem(name)]:
+            path = next((each for each in candidates if each.endswith(path)), candidates[0])
+            candidates.remove(path)
+        clips.append(Clip(path, label, f"{label}/{source_of(label, name)}", tuple(listed_sides)))
+    strays = [path for paths in unclaimed.values() for path in paths]
+    return clips + [Clip(path, "", "", ("",) * _SPLITS) for path in strays]
+
+
+def _stem(path: str) -> str:
+    # Without the extension, so that a copy converted to MP4 matches too.
+    return path.rpartition("/")[2].rpartition(".")[0].lower()

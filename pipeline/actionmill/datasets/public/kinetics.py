@@ -1,0 +1,49 @@
+"""Kinetics-400, from its annotation tables."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from actionmill.datasets.clips import TEST, TRAIN, Clip
+from actionmill.datasets.public.split_lists import KINETICS_LISTS
+from actionmill.datasets.scan import Listing
+from actionmill.datasets.tables import read_table
+from actionmill.errors import InputError
+
+_SIDES = {"train": TRAIN, "val": TEST}  # papers report on val; the test table has no labels
+_ID_LENGTH = 11
+_ID = re.compile(rf"[\w-]{{{_ID_LENGTH}}}", re.ASCII)
+_COLUMNS = {"label": ["label"], "youtube_id": ["youtube id", "youtube_id"]}
+
+
+def kinetics400_clips(listing: Listing) -> list[Clip]:
+    """The files are already cut to the annotated ten seconds, so a clip is a whole file."""
+    # The better copies come last, and so take the place of the corrupted ones.
+    ranked = sorted(listing.videos, key=lambda path: "replacement" in path.lower())
+    files = {path.rpartition("/")[2][:_ID_LENGTH]: path for path in ranked}
+    clips: dict[str, Clip] = {}
+    for subset, side in _SIDES.items():
+        for table, _ in KINETICS_LISTS[subset].require(listing):
+            for line, label, youtube_id in _rows(table):
+                path = files.get(youtube_id, f"{subset}/{youtube_id}.mp4")
+                clip = Clip(path, label, youtube_id, (side,))
+                if clips.setdefault(youtube_id, clip) != clip:
+                    raise InputError(
+                        f"{table}, line {line}: {youtube_id} is already listed with another "
+                        "label or side. Remove one of its rows."
+                    )
+    claimed = {clip.video for clip in clips.values()}
+    strays = [Clip(path, "", "", ("",)) for path in listing.videos if path not in claimed]
+    return [*clips.values(), *strays]
+
+
+def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
+    """The line number, label and YouTube id of each row below the header."""
+    for line, row in read_table(table, _COLUMNS, required=list(_COLUMNS)):
+        if not row["label"] or not _ID.fullmatch(row["youtube_id"]):
+            raise InputError(
+                f"{table}, line {line}: expected a label and a YouTube id of {_ID_LENGTH} "
+                f"characters, but found {row['label'][:40]!r} and {row['youtube_id'][:40]!r} "
+                "(spreadsheets spoil ids that start with '-'). Download the file again."
+            )
+        yield line, row["label"], row["youtube_id"]

@@ -1,0 +1,1 @@
+"""Assigns clips to the training, validation and test subsets."""

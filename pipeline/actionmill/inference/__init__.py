@@ -1,0 +1,1 @@
+"""Runs a saved model on videos, and exports it."""

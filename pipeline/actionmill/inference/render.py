@@ -1,0 +1,54 @@
+"""Draws a model's labels into a video."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from actionmill.config.settings import FrameSettings
+from actionmill.errors import printable
+from actionmill.inference.timeline import UNKNOWN, Stretch
+from actionmill.storage.mp4 import at_constant_rate, write_mp4
+from actionmill.video.decode import facts_of, frames_to_cache
+from actionmill.video.flow.methods import Pixels
+
+_CAPS = FrameSettings.model_construct(short_side=1080, max_fps=60)
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans-Bold.ttf")
+_LINES_PER_PICTURE = 16
+_BLACK, _WHITE, _NO_COLOUR = 16, 235, 128
+
+
+def render(video: Path, stretches: Sequence[Stretch], output: Path) -> None:
+    fps = min(facts_of(video).fps, _CAPS.max_fps)
+    write_mp4(output, at_constant_rate(_labelled(video, stretches, fps), fps), fps, sound_of=video)
+
+
+def _labelled(
+    video: Path, stretches: Sequence[Stretch], fps: float
+) -> Iterator[tuple[float, Pixels]]:
+    upcoming, until = iter(stretches), -math.inf
+    for frame, following in pairwise(chain(frames_to_cache(video, _CAPS, threads=0), [None])):
+        assert frame
+        height, width = frame.picture.height, frame.picture.width
+        picture = np.array(frame.picture.to_ndarray(), np.uint8)  # as YUV, the encoder's own form
+        while frame.seconds >= until and (stretch := next(upcoming, None)):
+            until, banner = stretch.end, _banner(stretch, height, width)
+        rows, columns = banner.shape
+        picture[:rows, :columns] = banner
+        chroma = picture[height:].reshape(2, height // 2, width // 2)
+        chroma[:, : (rows + 1) // 2, : (columns + 1) // 2] = _NO_COLOUR
+        yield following.seconds if following else frame.seconds + 1 / fps, picture
+
+
+def _banner(stretch: Stretch, height: int, width: int) -> Pixels:
+    sureness = "" if stretch.label == UNKNOWN else f"  {stretch.probability:.0%}"
+    text, size = printable(stretch.label) + sureness, max(10, height // _LINES_PER_PICTURE)
+    font = ImageFont.truetype(_FONT, size)
+    image = Image.new("L", (round(font.getlength(text)) + size, size * 8 // 5), _BLACK)
+    ImageDraw.Draw(image).text((size // 2, image.height // 2), text, _WHITE, font, anchor="lm")
+    image.thumbnail((width, height))
+    return np.asarray(image)

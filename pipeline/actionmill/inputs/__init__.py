@@ -1,0 +1,1 @@
+"""The kinds of input that a model can declare, from cached frames to batches."""

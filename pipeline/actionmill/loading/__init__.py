@@ -1,1 +1,0 @@
-"""From cached frames to batches: sampling, augmentation and torch datasets."""

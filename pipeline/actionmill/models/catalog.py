@@ -1,0 +1,237 @@
+"""Reads params.yaml, lays it over the built-in recipes, and checks it before any job starts."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field
+
+from actionmill.config.settings import (
+    BackboneOptions,
+    Downloads,
+    FrameSettings,
+    IndexSettings,
+    Model,
+    Protocol,
+    Runtime,
+    Settings,
+    Study,
+)
+from actionmill.config.validation import S, read_yaml, validate
+from actionmill.errors import InputError, suggest
+from actionmill.models.registry import find_network, options_class
+
+Tree = dict[str, Any]
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
+_SEED = re.compile(r"seed(\d+)")
+
+
+class Experiments(Settings):
+    demo: tuple[str, ...] = ()
+    main: tuple[str, ...] = ()
+    studies: tuple[str, ...] = ()
+
+
+class Params(Settings):
+    experiments: Experiments = Experiments()
+    datasets: tuple[str, ...] = ()
+    downloads: Downloads = Downloads()
+    frames: FrameSettings = FrameSettings()
+    index: IndexSettings = IndexSettings()
+    runtime: Runtime = Runtime()
+    models: dict[str, Tree | None] = Field(default_factory=dict)
+    studies: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        return self.experiments.demo + self.experiments.main
+
+
+@dataclass(frozen=True)
+class Paper:
+    """The published recipe that a model descends from."""
+
+    claims: Mapping[str, float]  # top-1 by dataset
+    departures: tuple[str, ...]  # settings that differ from the paper's
+    protocol: str = "official"  # that of the claims
+
+
+class Catalog:
+    """The project's settings, with every model and study resolved and checked."""
+
+    def __init__(self, path: Path = Path("params.yaml")) -> None:
+        self.params = validate(Params, read_yaml(path), ())
+        self._entries = {name: entry or {} for name, entry in self.params.models.items()}
+        self.model = cache(self._model)
+        for section, names in {"models": self._entries, "studies": self.params.studies}.items():
+            if bad := [name for name in names if not _NAME.fullmatch(name)]:
+                raise InputError(
+                    f"params.yaml: {section}.{bad[0]}: a name holds only letters, digits, dots "
+                    "and hyphens. Rename it."
+                )
+        for name in self._entries:
+            self.model(name)
+        self.studies = {
+            name: validate(Study, study, ("studies", name))
+            for name, study in self.params.studies.items()
+        }
+
+    @property
+    def model_names(self) -> set[str]:
+        return {*_recipes()["models"], *self._entries}
+
+    def study(self, name: str) -> Study:
+        if name not in self.studies:
+            raise InputError(f"params.yaml has no study '{name}'. {suggest(name, self.studies)}")
+        return self.studies[name]
+
+    def paper(self, name: str, dataset: str = "") -> Paper | None:
+        lineage = self._lineage(name.partition("+")[0], self._entries)
+        published = [n for n in lineage if n in _recipes()["published"]]
+        if not published:
+            return None
+        ours, theirs = (
+            dict(_leaves({"frames": frames.model_dump(), **model.model_dump(exclude=_FREE)}))
+            for frames, model in [
+                (self.params.frames, self.model(name, dataset)),
+                (FrameSettings(), self._resolve(published[0], dataset, {}, {})),
+            ]
+        )
+        departures = tuple(
+            f"{key} is {value}, not {theirs.get(key)}"
+            for key, value in ours.items()
+            if value != theirs.get(key)
+        )
+        protocol = _recipes()["protocols"][published[-1]]
+        return Paper(_recipes()["published"][published[0]], departures, protocol)
+
+    def _model(self, name: str, dataset: str = "") -> Model:
+        """A model's settings on a dataset. Its name may go on with `+<protocol>` and `+seed<n>`."""
+        plain, *suffixes = name.split("+")
+        changes: Tree = {}
+        for suffix in suffixes:
+            if seed := _SEED.fullmatch(suffix):
+                changes["train"] = {"seed": int(seed[1])}
+            elif suffix in get_args(Protocol):
+                changes["protocol"] = suffix
+            else:
+                nearest = suggest(suffix, [*get_args(Protocol), "seed1"])
+                raise InputError(f"'{name}': '{suffix}' is no protocol and no seed. {nearest}")
+        return self._resolve(plain, dataset, self._entries, changes)
+
+    def _lineage(self, name: str, entries: Mapping[str, Tree]) -> list[str]:
+        """The model, its base, that one's base, and so on."""
+        lineage: list[str] = []
+        current: object = name
+        while current is not None:
+            where = f"params.yaml: models.{lineage[-1]}.base: " if lineage else ""
+            if not isinstance(current, str) or current not in self.model_names:
+                nearest = suggest(str(current), self.model_names - set(lineage))
+                raise InputError(f"{where}There is no model '{current}'. {nearest}")
+            if current in lineage:
+                raise InputError(f"{where}'{current}' would be its own base. Name another.")
+            lineage.append(current)
+            current = _entry(current, entries).get("base")
+        return lineage
+
+    def _resolve(self, name: str, dataset: str, entries: Mapping[str, Tree], last: Tree) -> Model:
+        tree: Tree = {}
+        chosen: Tree = {}  # what params.yaml says, without the recipes
+        for ancestor in reversed(self._lineage(name, entries)):
+            recipe, own = (
+                _on_dataset(each.get(ancestor, {}), ancestor, dataset)
+                for each in (_recipes()["models"], entries)
+            )
+            tree, chosen = _overlay(_overlay(tree, recipe), own), _overlay(chosen, own)
+        if "network" not in tree:
+            raise InputError(
+                f"params.yaml: models.{name} is not built in, so it needs a `base` or a `network`. "
+                + suggest(name, self.model_names - {name})
+            )
+        model = validate(Model, _overlay(tree, last), ("models", name))
+        if dataset and dataset not in _recipes()["built_in_datasets"]:
+            model = _for_own_videos(model, {key for key, _ in _leaves(chosen)})
+        options = options_class(find_network(model.network))
+        checked = validate(options, model.options, ("models", name, "options"))
+        for key, value in checked:
+            if isinstance(value, BackboneOptions) and value.weights and not value.pretrained:
+                raise InputError(
+                    f"params.yaml: models.{name}.options.{key} names `weights`, but `pretrained` "
+                    "is false. Set it to true, or remove the weights."
+                )
+        return model.model_copy(update={"options": checked.model_dump(mode="json")})
+
+
+class _PerDataset(Settings, extra="ignore"):
+    per_dataset: dict[str, Tree] = Field(default_factory=dict)
+
+
+def _on_dataset(entry: Tree, name: str, dataset: str) -> Tree:
+    special = validate(_PerDataset, entry, ("models", name)).per_dataset
+    merged = _overlay(entry, special.get(dataset, {}))
+    return {key: value for key, value in merged.items() if key not in ("base", "per_dataset")}
+
+
+def _for_own_videos(model: Model, chosen: Collection[str]) -> Model:
+    """Drops what the recipes assume about a public dataset, except the `chosen` dotted keys.
+
+    In a user's videos, left and right may be classes, the action may be at the frame's edge, and
+    a class may be rare.
+    """
+
+    def with_defaults(settings: S, prefix: str, **defaults: object) -> S:
+        unset = {key: value for key, value in defaults.items() if f"{prefix}.{key}" not in chosen}
+        return settings.model_copy(update=unset)
+
+    inputs = {
+        name: each
+        if each.sees_whole_frame or f"inputs.{name}.zoom" in chosen
+        else with_defaults(each, f"inputs.{name}", crop="padded")
+        for name, each in model.inputs.declared().items()
+    }
+    changes: Tree = {
+        "inputs": model.inputs.model_copy(update=inputs),
+        "train": with_defaults(model.train, "train", flip=False, balance=True),
+    }
+    if all(each.sees_whole_frame for each in inputs.values()):
+        changes["test"] = with_defaults(model.test, "test", crops=1, enlarge=1.0)
+    return model.model_copy(update=changes)
+
+
+# A run that differs only in these still follows the paper; its splits are judged apart.
+_FREE: Any = {"splits": True, "protocol": True, "train": {"seed", "precision", "micro_batch"}}
+
+
+@cache
+def _recipes() -> Tree:
+    return read_yaml(Path(__file__).with_name("recipes.yaml"))
+
+
+def built_in_testing(network: str) -> Tree:
+    """The `test` settings of the first recipe with that network."""
+    recipes = _recipes()["models"].values()
+    return next((recipe["test"] for recipe in recipes if recipe.get("network") == network), {})
+
+
+def _entry(name: str, entries: Mapping[str, Tree]) -> Tree:
+    return _overlay(_recipes()["models"].get(name, {}), entries.get(name, {}))
+
+
+def _overlay(base: Tree, changes: Tree) -> Tree:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_trees = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _overlay(base[key], value) if both_trees else value
+    return merged
+
+
+def _leaves(tree: Tree, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

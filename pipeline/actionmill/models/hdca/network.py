@@ -1,0 +1,205 @@
+"""HDCA: a 2D ResNet on a super image and a slim 3D ResNet on a clip, tied by contrastive losses."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from actionmill.config.settings import BackboneOptions, Inputs, NetworkOptions
+from actionmill.errors import InputError
+from actionmill.models.hdca import contrastive
+from actionmill.models.network import Network, Output, Pathway, Pretrained
+
+Shape = tuple[int, ...]
+_EXPANSION = 4
+
+
+class Options(NetworkOptions):
+    spatial_width: int = Field(default=64, ge=2, le=256)
+    temporal_width: int = Field(default=16, ge=1, le=256)
+    blocks: tuple[PositiveInt, ...] = Field(default=(3, 4, 6, 3), min_length=1, max_length=4)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
+    alpha: float = Field(default=0.4, ge=0)
+    beta: float = Field(default=0.6, ge=0)
+    temperature: float = Field(default=0.5, gt=0)
+    projection: PositiveInt | None = None
+    spatial: BackboneOptions | None = None  # a timm ResNet, for res2 to res5
+
+    def gmacs(self, inputs: Inputs) -> float:
+        # Table 1's network, scaled: first convolutions grow with the width, the rest by its square.
+        depth, total = sum(self.blocks) / 16, 0.0
+        if image := inputs.super_image:
+            area = (math.ceil(math.sqrt(image.frames)) * image.size / 672) ** 2
+            width = self.spatial_width / 64
+            total += area * (0.53 * width + (0.63 + 3.94 * depth) * width**2)
+        if clip := inputs.clip:
+            volume, width = clip.frames / 32 * (clip.size / 224) ** 2, self.temporal_width / 16
+            total += volume * (4.72 * width + 4.74 * depth * width**2)
+        return total
+
+
+def conv_norm(
+    channels_in: int, channels: int, kernel: Shape, stride: Shape | int = 1
+) -> list[nn.Module]:
+    conv, norm = (nn.Conv2d, nn.BatchNorm2d) if len(kernel) == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    padding = tuple(side // 2 for side in kernel)
+    convolution = conv(channels_in, channels, kernel, stride, padding, bias=False)  # type: ignore[arg-type]
+    nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
+    return [convolution, norm(channels)]
+
+
+def conv_norm_relu(
+    channels_in: int, channels: int, kernel: Shape, stride: Shape | int = 1
+) -> list[nn.Module]:
+    return [*conv_norm(channels_in, channels, kernel, stride), nn.ReLU(inplace=True)]
+
+
+class Bottleneck(nn.Module):
+    """`narrow` leads to `width` channels, which a pointwise convolution expands."""
+
+    def __init__(
+        self, narrow: list[nn.Module], channels_in: int, width: int, stride: int, point: Shape
+    ) -> None:
+        super().__init__()
+        channels = _EXPANSION * width
+        self.residual = nn.Sequential(*narrow, *conv_norm(width, channels, point))
+        nn.init.zeros_(self.residual[-1].get_parameter("weight"))  # a block starts as its shortcut
+        reshapes = stride > 1 or channels_in != channels
+        self.shortcut = nn.Sequential(
+            *(conv_norm(channels_in, channels, point, stride) if reshapes else [])
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.residual(x).add_(self.shortcut(x)).relu_()
+
+
+def spatial_block(channels_in: int, width: int, stride: int) -> Bottleneck:
+    narrow = conv_norm_relu(channels_in, width, (1, 1))
+    narrow += conv_norm_relu(width, width, (3, 3), stride)
+    return Bottleneck(narrow, channels_in, width, stride, (1, 1))
+
+
+def temporal_block(channels_in: int, width: int, stride: int) -> Bottleneck:
+    narrow = conv_norm_relu(channels_in, width, (3, 1, 1), (stride, 1, 1))
+    narrow += conv_norm_relu(width, width, (1, 3, 3), (1, stride, stride))
+    return Bottleneck(narrow, channels_in, width, stride, (1, 1, 1))
+
+
+def stages(
+    block: Callable[[int, int, int], Bottleneck], channels: int, width: int, counts: Shape
+) -> list[Bottleneck]:
+    """res2 to res5. Each after the first doubles the width and strides in its first block."""
+    blocks = []
+    for stage, count in enumerate(counts):
+        for number in range(count):
+            blocks.append(block(channels, width << stage, 2 if stage and not number else 1))
+            channels = _EXPANSION * width << stage
+    return blocks
+
+
+def spatial_stem(width: int, channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        *conv_norm_relu(3, width, (7, 7), 2),
+        *conv_norm_relu(width, channels, (7, 7), 3),
+        nn.MaxPool2d(3, 2, 1),
+    )
+
+
+def spatial_body(width: int, blocks: Shape) -> nn.Sequential:
+    stem = spatial_stem(width // 2, width // 2)
+    return nn.Sequential(stem, *stages(spatial_block, width // 2, width, blocks))
+
+
+class PretrainedSpatial(Pathway, Pretrained):
+    """The paper's stem, from scratch and widened to fit, before the stages of a timm ResNet."""
+
+    def __init__(self, options: Options, inputs: Inputs, classes: int) -> None:
+        self._options, self._inputs = options, inputs
+        resnet, blocks = self._resnet(pretrained=False)
+        stem = spatial_stem(options.spatial_width // 2, resnet.bn1.num_features)
+        super().__init__(
+            reads="super_image",
+            body=nn.Sequential(stem, *blocks),
+            width=resnet.num_features,
+            classes=classes,
+            dropout=options.dropout,
+        )
+
+    def load_pretrained(self) -> None:
+        for ours, trained in zip(self.blocks()[1:], self._resnet(pretrained=True)[1], strict=True):
+            ours.load_state_dict(trained.state_dict())
+
+    def _resnet(self, *, pretrained: bool) -> tuple[Any, list[nn.Module]]:
+        from actionmill.models.backbone import Backbone  # timm is slow to import
+
+        assert self._options.spatial
+        backbone = Backbone(self._options.spatial, next(iter(self._inputs.declared().values())))
+        if not hasattr(backbone.model, "layer4"):
+            raise InputError("params.yaml: options.spatial must name a ResNet, such as resnet50.")
+        if pretrained:
+            backbone.load_pretrained()
+        layers = (backbone.model.get_submodule(f"layer{number}") for number in range(1, 5))
+        return backbone.model, [block for layer in layers for block in layer.children()]
+
+
+def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
+    # Table 1 gives this convolution stride 3 beside an output that only stride 2 yields.
+    stem = nn.Sequential(
+        *conv_norm(3, width, (5, 7, 7), (1, 2, 2)),
+        nn.MaxPool3d((1, 3, 3), (1, 2, 2), (0, 1, 1)),
+        nn.ReLU(),  # the same as before the pool, on a quarter of the values
+    )
+    return nn.Sequential(stem, *stages(temporal_block, width, width, blocks))
+
+
+class HDCA(Network):
+    is_static = True
+
+    def __init__(self, options: Options, classes: int, spatial: Pathway | None = None) -> None:
+        def pathway(reads: str, body: Callable[[int, Shape], nn.Sequential], width: int) -> Pathway:
+            return Pathway(
+                reads=reads,
+                body=body(width, options.blocks),
+                width=_EXPANSION * width << len(options.blocks) - 1,
+                classes=classes,
+                dropout=options.dropout,
+            )
+
+        super().__init__(
+            spatial=spatial or pathway("super_image", spatial_body, options.spatial_width),
+            temporal=pathway("clip", temporal_body, options.temporal_width),
+        )
+        self.options = options
+        self.projections = nn.ModuleDict()
+        if options.projection:
+            for name, each in self.pathways.items():
+                self.projections[name] = nn.Sequential(
+                    nn.Linear(each.width, each.width),
+                    nn.ReLU(),
+                    nn.Linear(each.width, options.projection),
+                )
+
+    def losses(self, outputs: Mapping[str, Output], labels: Tensor) -> dict[str, Tensor]:
+        # The pathways share no weights, so one sum gives each the gradient of equation 12 or 13.
+        spatial, temporal = (self._contrasted(name, outputs[name]) for name in self.pathways)
+        temperature = self.options.temperature
+        return {
+            **super().losses(outputs, labels),
+            "cross_modality": self.options.alpha
+            * contrastive.cross_modality(spatial, temporal, temperature),
+            "intra_group": self.options.beta
+            * contrastive.intra_group(spatial, temporal, labels, temperature),
+        }
+
+    def _contrasted(self, name: str, output: Output) -> Tensor:
+        if self.projections:
+            return self.projections[name](output.features.float())
+        # The features differ in width, and equations 3 and 4 treat g and h as probabilities.
+        return output.logits.float().softmax(1)
+
+
+def build(options: Options, inputs: Inputs, classes: int) -> Network:
+    spatial = PretrainedSpatial(options, inputs, classes) if options.spatial else None
+    return HDCA(options, classes, spatial)

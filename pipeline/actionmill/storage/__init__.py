@@ -1,0 +1,1 @@
+"""Files on disk: shards, model folders, atomic writes and digests."""

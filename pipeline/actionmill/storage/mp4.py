@@ -1,0 +1,60 @@
+"""Writes videos for people to watch, through the ffmpeg program."""
+
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import ffmpeg
+from tqdm import tqdm
+
+from actionmill.errors import InputError
+from actionmill.storage.files import check_new_output, replacing
+from actionmill.video.flow.methods import Pixels
+
+_MATRIX = {"colorspace": "smpte170m"}
+
+
+def check_writable(output: Path) -> None:
+    check_new_output(output, ".mp4")
+    if shutil.which("ffmpeg") is None:
+        raise InputError("This needs the ffmpeg program. Install it, as `apt install ffmpeg` does.")
+
+
+def at_constant_rate(pictures: Iterable[tuple[float, Pixels]], fps: float) -> Iterator[Pixels]:
+    """Repeats or drops pictures, each given with the time until which it is on screen."""
+    shown = 0
+    for until, picture in pictures:
+        while shown < max(1, round(until * fps)):
+            shown += 1
+            yield picture
+
+
+def write_mp4(
+    output: Path, pictures: Iterator[Pixels], fps: float, sound_of: Path | None = None
+) -> None:
+    """Writes BT.601 YUV 4:2:0 pictures, each (1.5 H, W), in constant memory."""
+    check_writable(output)
+    first = next(pictures)
+    size = f"{first.shape[1]}x{len(first) * 2 // 3}"
+    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
+    if sound_of:
+        streams.append(ffmpeg.input("SOUND", protocol_whitelist="file")["a?"])
+    options = {**_MATRIX, "preset": "veryfast"}
+    with replacing(output) as partial:
+        sink = ffmpeg.output(*streams, "OUTPUT", f="mp4", **options)
+        # The paths go in last, because ffmpeg-python fails on names that are not UTF-8.
+        paths = {"SOUND": f"file:{sound_of}", "OUTPUT": f"file:{partial}"}
+        command = [paths.get(a, a) for a in sink.global_args("-loglevel", "error").compile()]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        assert process.stdin
+        try:
+            with suppress(BrokenPipeError), process.stdin:
+                for picture in tqdm(chain([first], pictures), unit=" frames", disable=None):
+                    process.stdin.write(picture.data)
+        finally:
+            failed = process.wait()
+        if failed:
+            raise InputError(f"ffmpeg could not write {output}, for the reason above.")

@@ -1,1 +1,0 @@
-"""Using a trained model, and the shards, from the command line and from Python."""

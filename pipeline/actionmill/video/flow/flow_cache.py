@@ -1,0 +1,114 @@
+"""Flow from cached frames, as pictures that the cache's codec can hold.
+
+A field is one YUV 4:2:2 picture: x fills the luma plane, and the left and right half of y fill
+the two chroma planes. Code 128 is exactly no motion.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from actionmill.config.settings import FlowCache
+from actionmill.video import sampling
+from actionmill.video.convert import even, plane_arrays
+from actionmill.video.flow.methods import Flow, Pixels, flow_fields
+from actionmill.video.packets import FLOW_CODEC, Video
+from actionmill.video.timing import TimedFrame
+
+BOUND = 20  # pixels; as in TSN, larger motion is clipped
+ZERO = 128
+PIXELS_PER_CODE = BOUND / 127
+
+_TO_FULL_RANGE = np.rint(np.interp(np.arange(256), [16, 235], [0, 255])).astype(np.uint8)
+
+
+class Pair(NamedTuple):
+    seconds: float
+    first: int
+    second: int
+    scale: float  # from the time between the two frames to the time that the field stands for
+
+
+def pairs_for(times: sampling.Times, cache: FlowCache) -> list[Pair]:
+    """The pairs of frames whose flow a model needs."""
+    if cache.step is None:
+        frames = sampling.spread(times, cache.fields + 1).tolist()
+        return [Pair(place, frames[place], frames[place + 1], 1) for place in range(cache.fields)]
+    steps = np.arange(max(1, int(times[-1] / cache.step + 1e-6)))
+    if len(steps) > cache.max_fields:  # whole stacks, spread over the video
+        starts = sampling.evenly(len(steps) - cache.fields, cache.max_fields // cache.fields)
+        steps = np.add.outer(starts.astype(int), np.arange(cache.fields)).ravel()
+    moments = cache.step * steps.astype(np.float64)
+    first = sampling.shown_at(times, moments)
+    nearest = np.rint(np.interp(times[first] + cache.step, times, np.arange(len(times))))
+    second = np.maximum(nearest.astype(int), first + 1).clip(max=len(times) - 1)
+    scale = cache.step / (times[second] - times[first]).clip(1e-3)
+    columns = moments, first, second, scale
+    return list(map(Pair, *(column.tolist() for column in columns)))
+
+
+def grey(picture: av.VideoFrame, size: tuple[int, int]) -> Pixels:
+    luma = plane_arrays(picture)[0]
+    if size != (picture.width, picture.height):
+        halves = size[0] * 2 < picture.width  # beyond that, bilinear sampling skips pixels
+        luma = cv2.resize(luma, size, interpolation=cv2.INTER_AREA if halves else cv2.INTER_LINEAR)  # type: ignore[assignment]
+    return np.asarray(cv2.LUT(luma, _TO_FULL_RANGE), np.uint8)
+
+
+def field_size(video: Video, cache: FlowCache) -> tuple[int, int]:
+    if cache.square:
+        return cache.side, cache.side
+    scale = min(1, cache.side / min(video.width, video.height))
+    return even(video.width * scale), even(video.height * scale)
+
+
+def grey_pairs(
+    video: Video, cache: FlowCache, only: list[Pair] | None = None
+) -> Iterator[tuple[Pair, Pixels, Pixels]]:
+    """Each pair with its two frames, of which none is decoded twice or held for long."""
+    size, pairs = field_size(video, cache), only or pairs_for(video.times, cache)
+    needed = np.unique([pair[1:3] for pair in pairs])
+    upcoming = zip(needed.tolist(), video.pictures(needed), strict=True)
+    held: dict[int, Pixels] = {}
+    for pair in pairs:
+        held = {index: frame for index, frame in held.items() if index >= pair.first}
+        while pair.second not in held:
+            index, picture = next(upcoming)
+            held[index] = grey(picture, size)
+        yield pair, held[pair.first], held[pair.second]
+
+
+def flow_pictures(
+    video: Video,
+    cache: FlowCache,
+    only: list[Pair] | None = None,
+    map_pairs: Callable[..., Iterator[TimedFrame]] = map,
+) -> Iterator[TimedFrame]:
+    """`map_pairs` may be a thread pool's `map`."""
+
+    def picture_of(greys: tuple[Pair, Pixels, Pixels]) -> TimedFrame:
+        pair, *frames = greys
+        (field,) = flow_fields(frames, cache.method)
+        return TimedFrame(pair.seconds, to_picture(field, pair.scale))
+
+    return map_pairs(picture_of, grey_pairs(video, cache, only))
+
+
+def to_picture(field: Flow, scale: float = 1) -> av.VideoFrame:
+    gain = scale / PIXELS_PER_CODE
+    # One pass that scales, rounds and saturates.
+    x, y = cv2.split(cv2.addWeighted(field, gain, field, 0, ZERO, dtype=cv2.CV_8U))
+    picture = av.VideoFrame(x.shape[1], x.shape[0], FLOW_CODEC.pixels)
+    for plane, codes in zip(plane_arrays(picture), [x, *np.hsplit(y, 2)], strict=True):
+        plane[:] = codes
+    return picture
+
+
+def codes_of(picture: av.VideoFrame) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """x and y as (H, W) codes."""
+    x, *halves = plane_arrays(picture)
+    return x, np.hstack(halves)

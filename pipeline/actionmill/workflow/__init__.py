@@ -1,0 +1,1 @@
+"""Projects, the plan of what to build, and the stages that build it."""

@@ -1,0 +1,130 @@
+"""`actionmill check`: what a folder holds, what is wrong with it, and what a run will take."""
+
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+from tqdm import tqdm
+
+from actionmill.datasets.clips import Clip
+from actionmill.datasets.layouts import layout_by_name
+from actionmill.datasets.scan import scan
+from actionmill.errors import InputError
+from actionmill.models.catalog import Catalog
+from actionmill.storage.files import file_digest
+from actionmill.video.decode import Facts, UnreadableVideo, verify
+from actionmill.workflow.plan.disk import size, typical_clip
+from actionmill.workflow.plan.estimate import span
+from actionmill.workflow.project import template
+
+_MOST_LISTED = 30
+_SOURCES_FOR_ALL_SIDES = 3
+
+
+def findings(folder: Path, model_name: str) -> Iterator[str]:
+    """Lines to print, each as soon as it is known. Nothing is written."""
+    own = Path("params.yaml")
+    catalog = Catalog(own if own.exists() else template() / own)
+    catalog.model(model_name)
+    layout, listing = layout_by_name(folder.absolute().name), scan(folder)
+    if not listing.videos:
+        raise InputError(f"There are no videos in {folder}. It should hold {layout.contents}.")
+    clips, present = layout.checked_clips(listing), set(listing.videos)
+    labelled = [clip for clip in clips if clip.label]
+    videos = sorted({clip.video for clip in labelled} & present)
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        verdicts = pool.map(_verdict, (folder / video for video in videos))
+        bar = tqdm(verdicts, "reading", len(videos), False, unit="video", disable=None)
+        read = dict(zip(videos, bar, strict=True))
+    problems = {c.name: why for c in labelled if (why := _problem(c, read.get(c.video)))}
+    usable = [clip for clip in labelled if clip.name not in problems]
+    copies = _copies(folder, usable)
+
+    counts = Counter(clip.label for clip in usable)
+    yield f"{folder}: {len(usable):,} usable clips in {len(counts):,} classes"
+    yield from (f"  {count:>7,}  {label}" for label, count in sorted(counts.items()))
+    sides = Counter(clip.sides[0] for clip in usable if clip.sides[0])
+    if len(sides) > 1:
+        yield "Your split: " + ", ".join(f"{count:,} {side}" for side, count in sides.items())
+    yield from _section("Unreadable or missing", [f"{n}: {why}" for n, why in problems.items()])
+    yield from _section("Without a label", [clip.video for clip in clips if not clip.label])
+    yield from _section("Duplicates", list(map(_describe_copies, copies)))
+    yield from _section("Classes too small to split", list(_small_classes(usable, copies)))
+    if len(counts) < 2:
+        raise InputError(f"{folder} has fewer than two classes. It should hold {layout.contents}.")
+    yield from _price(folder, usable, catalog, model_name, len(usable[0].sides))
+
+
+def _verdict(path: Path) -> Facts | str:
+    try:
+        return verify(path)
+    except UnreadableVideo as error:
+        return error.reason
+
+
+def _problem(clip: Clip, verdict: Facts | str | None) -> str | None:
+    if not isinstance(verdict, Facts):
+        return verdict or "the file is not there"
+    if (clip.start or 0) >= verdict.seconds > 0:
+        return f"it starts after the video's end, at {verdict.seconds:.1f} s"
+    return None
+
+
+def _copies(folder: Path, clips: Sequence[Clip]) -> list[list[Clip]]:
+    """Sets of clips with the same bytes. Only files of equal size are hashed."""
+    by_size, by_footage = defaultdict(set), defaultdict(list)
+    for clip in clips:
+        by_size[(folder / clip.video).stat().st_size].add(clip.video)
+    digests = {
+        v: file_digest(folder / v) for each in by_size.values() if len(each) > 1 for v in each
+    }
+    for clip in clips:
+        if clip.video in digests:
+            by_footage[clip._replace(sha256=digests[clip.video]).footage].append(clip)
+    return [each for each in by_footage.values() if len(each) > 1]
+
+
+def _describe_copies(copies: Sequence[Clip]) -> str:
+    clash = " (under different labels)" * (len({clip.label for clip in copies}) > 1)
+    return " = ".join(clip.name for clip in copies) + clash
+
+
+def _small_classes(clips: Sequence[Clip], copies: Sequence[Sequence[Clip]]) -> Iterator[str]:
+    repeats = {clip.name for each in copies for clip in each[1:] if clip.label == each[0].label}
+    sources = defaultdict(set)
+    for clip in clips:
+        if clip.name not in repeats:
+            sources[clip.label].add(clip.group if clip.has_named_group else clip.name)
+    for label, found in sorted(sources.items()):
+        if len(found) < _SOURCES_FOR_ALL_SIDES:
+            lacking = "test or validation" if len(found) == 1 else "validation"
+            yield f"{label}: {len(found)} source(s), so it gets no {lacking} clip; 3 are needed"
+
+
+def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
+    yield f"{title}: {len(lines) or 'none'}"
+    yield from (f"  {line}" for line in lines[:_MOST_LISTED])
+    if len(lines) > _MOST_LISTED:
+        yield f"  and {len(lines) - _MOST_LISTED:,} more"
+
+
+def _price(
+    folder: Path, clips: Sequence[Clip], catalog: Catalog, model_name: str, splits: int
+) -> Iterator[str]:
+    params, model = catalog.params, catalog.model(model_name, folder.absolute().name)
+    typical = typical_clip(folder, clips, params.frames)
+    caches = {("frames", None), *((e.stage, e.cache) for e in model.inputs.declared().values())}
+    per_clip = sum(typical.bytes_in(*cache) for cache in caches)
+    yield (
+        f"Disk for {model_name}: about {size(per_clip * len(clips))}, of "
+        f"{size(shutil.disk_usage('.').free)} free here. DVC's cache may take as much again."
+    )
+    from actionmill.workflow.trial import time_stages  # torch is slow to import
+
+    hardware, seconds = time_stages(folder, clips, typical, model, params, splits)
+    stages = ", ".join(f"{stage} {span(each)}" for stage, each in seconds.items())
+    yield f"Time for {model_name}, roughly: {span(sum(seconds.values()))} ({stages})."
+    yield f"  From a short trial on {hardware}."

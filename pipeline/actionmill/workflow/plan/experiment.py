@@ -1,0 +1,198 @@
+"""An experiment's part of the graph: its runs, their scores and its report."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from actionmill.datasets.layouts import RAW, dataset_names, layout_of
+from actionmill.datasets.manifest import OFFICIAL, manifest_path
+from actionmill.errors import InputError
+from actionmill.models.catalog import Catalog
+from actionmill.models.registry import find_network, options_of
+from actionmill.models.source_code import source_key
+from actionmill.storage.files import remembered_digests
+from actionmill.storage.model_folder import find_run
+from actionmill.storage.paths import ReportFiles, RunFolder
+from actionmill.workflow.plan.dataset import DatasetPlan
+from actionmill.workflow.plan.placement import Placement
+from actionmill.workflow.plan.task import Task
+
+
+def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
+    """The dataset and the model of `<dataset>_<model>`, both checked."""
+    dataset, _, model = name.rpartition("_")
+    if not dataset:
+        raise InputError(f"'{name}' is no experiment. Write <dataset>_<model>, as in hmdb51_hdca.")
+    if dataset not in (known := dataset_names()):  # perhaps the model was typed with an underscore
+        dataset = max((d for d in known if name.startswith(f"{d}_")), default=dataset)
+        model = name.removeprefix(f"{dataset}_")
+    layout_of(dataset)
+    catalog.model(model, dataset)
+    return dataset, model
+
+
+class ExperimentPlan:
+    def __init__(
+        self,
+        data: DatasetPlan,
+        model_name: str,
+        catalog: Catalog,
+        plan_of: Callable[[str], "ExperimentPlan"] | None = None,
+    ) -> None:
+        """`plan_of` plans another experiment, which this one may be fine-tuned from."""
+        self.data, self.model_name, self._catalog = data, model_name, catalog
+        self.name, self.model = f"{data.name}_{model_name}", catalog.model(model_name, data.name)
+        self.paper = catalog.paper(model_name, data.name)
+        self.protocol = self.model.protocol or data.manifest.protocol
+        if self.protocol == OFFICIAL != data.manifest.protocol:
+            raise InputError(
+                f"{data.name} has no official split. Leave the protocol out, or name another."
+            )
+        processes = Placement.of(catalog.params.runtime).processes
+        if self.model.train.batch_size % processes:
+            raise InputError(
+                f"params.yaml: the batch of {model_name}, {self.model.train.batch_size} clips, "
+                f"cannot be shared among the {processes} of runtime.devices. Change one of them."
+            )
+        self.index = data.index(self.protocol)
+        caches = {name: data.cache_for(each) for name, each in self.model.inputs.declared().items()}
+        self.shards = {name: shards for name, (shards, _) in caches.items()}
+        self.shard_tasks = tuple(task for _, tasks in caches.values() for task in tasks)
+        self._code = source_key(find_network(self.model.network))
+        self._folders = {
+            split: RunFolder(Path("models", self.name, f"split{split}")) for split in self._splits()
+        }
+        if (
+            Path(self.model.init_from or "")
+            .resolve()
+            .is_relative_to(Path("models", self.name).resolve())
+        ):
+            raise InputError(
+                f"params.yaml: models.{model_name}.init_from names this very experiment. Give the "
+                "new model a new name."
+            )
+        self._parent_task = self._plan_parent(plan_of) if plan_of else None
+        self._parent = self._find_parent()
+        self.runs = {split: self._run(split) for split in self._folders}
+        self.report = self._report()
+
+    @cached_property
+    def _weight_digests(self) -> list[str]:
+        with remembered_digests(Path(".work/digests/weights.json")) as digests:
+            try:
+                files = options_of(self.model).files()
+                files += (
+                    [str(self._parent.weights)] if self._parent and not self._parent_task else []
+                )
+                return [digests.of(file)[1] for file in files]
+            except OSError as error:
+                raise InputError(
+                    f"params.yaml: models.{self.model_name}.options names the weights "
+                    f"{error.filename}: {error.strerror}. Correct the path."
+                ) from None
+
+    def _plan_parent(self, plan_of: Callable[[str], "ExperimentPlan"]) -> Task | None:
+        """The training that `init_from` names, if this project has its settings and its data."""
+        folder, models = Path(self.model.init_from or "").resolve(), Path("models").resolve()
+        if models not in (folder.parent, folder.parent.parent):
+            return None
+        name, *split = folder.relative_to(models).parts
+        try:
+            dataset, _ = split_experiment(name, self._catalog)
+        except InputError:
+            return None
+        if not (manifest_path(dataset).exists() or (RAW / dataset).exists()):
+            return None
+        runs = plan_of(name).runs.values()
+        return next((run for run in runs if split in ([], [run.target.parent.name])), None)
+
+    def _find_parent(self) -> RunFolder | None:
+        if self._parent_task:
+            return RunFolder(self._parent_task.target.parent)
+        if self.model.init_from is None:
+            return None
+        try:
+            return find_run(Path(self.model.init_from))
+        except InputError as error:
+            raise InputError(f"params.yaml: models.{self.model_name}.init_from: {error}") from None
+
+    def _splits(self) -> Iterator[int]:
+        usable = self.data.manifest.usable_splits(self.protocol, self._catalog.params.index.folds)
+        if not usable:
+            raise InputError(
+                f"{RAW / self.data.name}: no split has both training and test videos. Add more."
+            )
+        for split in sorted(set(self.model.splits or usable)):
+            if split not in usable:
+                raise InputError(
+                    f"params.yaml: models.{self.model_name}.splits names {split}, but "
+                    f"{self.data.name} has videos for these splits only: {usable}."
+                )
+            yield split
+
+    def _shared_arguments(self, split: int) -> dict[str, object]:
+        return {
+            "index_path": self.index.target,
+            "split": split,
+            "model": self.model,
+            "code": self._code,
+            "shards": self.shards,
+            "folder": self._folders[split],
+            "runtime": self._catalog.params.runtime,
+        }
+
+    def _run(self, split: int) -> Task:
+        folder = self._folders[split]
+        # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
+        held_apart = self.model.holds_out, self.model.fusion == "cross-validated"
+        settings = self.model.for_training(), held_apart, self._weight_digests
+        arguments = {
+            "dataset": self.data.name,
+            "caps": self._catalog.params.frames,
+            "parent": self._parent,
+        }
+        return self.data.task(
+            "train",
+            folder.card,
+            folder.model_stamp,
+            folder.model_files,
+            arguments | self._shared_arguments(split),
+            keyed_on=[self.data.name, split, settings, self._code],
+            sources=(self.index, *filter(None, [self._parent_task])),
+            caches=self.shard_tasks,
+        )
+
+    def _scores(self, split: int) -> Task:
+        scores = self._folders[split].scores
+        stamp = scores.with_suffix(".stamp")
+        return self.data.task(
+            "score",
+            stamp,
+            stamp,
+            (scores,),
+            self._shared_arguments(split),
+            keyed_on=self.model.test.model_dump(),
+            sources=(self.runs[split],),
+            caches=self.shard_tasks,
+        )
+
+    def _report(self) -> Task:
+        files = ReportFiles(Path("reports", f"{self.name}.json"))
+        folders = list(self._folders.values())
+        return self.data.task(
+            "report",
+            files.summary,
+            files.folder / "report.stamp",
+            (*files.all, folders[0].experiment, *(each.inference for each in folders)),
+            {
+                "dataset": self.data.name,
+                "model_name": self.model_name,
+                "model": self.model,
+                "paper": self.paper,
+                "index_path": self.index.target,
+                "folders": folders,
+                "files": files,
+            },
+            keyed_on=[self.paper and vars(self.paper), self.model.splits, self.model.fusion],
+            sources=(self.index, *map(self._scores, self._folders)),
+        )

@@ -1,0 +1,28 @@
+"""Whether a dataset without videos may be downloaded, and the job that does it."""
+
+from pathlib import Path
+
+from actionmill.config.settings import Downloads
+from actionmill.datasets.layouts import RAW, layout_of
+from actionmill.errors import InputError
+from actionmill.workflow.plan.task import Job, Task
+
+MARKERS = Path(".work/fetched")
+
+
+def job_for(dataset: str, downloads: Downloads) -> Job:
+    folder = RAW / dataset
+    if not layout_of(dataset).can_fetch:
+        raise InputError(
+            f"There are no videos in {folder}. Put {layout_of(dataset).contents} "
+            "there, or a link to them. If they were there, reconnect their drive."
+        )
+    if not getattr(downloads, dataset, True):
+        raise InputError(
+            f"There are no videos in {folder}. To download them, which takes hundreds of "
+            f"gigabytes, set downloads.{dataset} to true in params.yaml."
+        )
+    marker = MARKERS / dataset
+    arguments = {"dataset": dataset, "marker": marker, "mirror": downloads.mirror}
+    stamp = marker.with_name(f"{dataset}.stamp")
+    return Task("fetch", marker, stamp, (), arguments, None).job

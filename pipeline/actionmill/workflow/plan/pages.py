@@ -1,0 +1,134 @@
+"""The pages' part of the graph: one for each experiment and study, and the overview of all."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from actionmill.errors import InputError
+from actionmill.report.exports import Exports
+from actionmill.storage.paths import ReportFiles, StudyFiles
+from actionmill.workflow.plan.dataset import VideosNeeded
+from actionmill.workflow.plan.experiment import ExperimentPlan
+from actionmill.workflow.plan.task import Task
+
+OVERVIEW = Path("reports/index.html")
+_SUMMARIES = ("reports/*_*.json", "reports/studies/*.json")
+
+Planner = Callable[[str, Mapping[str, str]], Task]
+
+
+def wildcards_of(target: Path | str) -> dict[str, str]:
+    """The experiment or the study that a summary or a page belongs to."""
+    path = Path(target)
+    return {"study" if path.parent.name == "studies" else "experiment": path.stem}
+
+
+def experiment_page(plan: ExperimentPlan) -> Task:
+    """With clips, unless the frames are gone and there are no videos to make them from.
+
+    It makes its few clips' tiles and flow itself, so that it never waits for a dataset's.
+    """
+    files, runs = ReportFiles(plan.report.target), plan.runs
+    page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
+    arguments = {
+        "files": files,
+        "page": page,
+        "folders": {split: run.arguments["folder"] for split, run in runs.items()},
+        "model": plan.model,
+        "code": next(iter(runs.values())).arguments["code"],
+    }
+
+    def task(caches: tuple[Task, ...]) -> Task:
+        return plan.data.task(
+            "page",
+            page,
+            files.folder / "page.stamp",
+            (page,),
+            arguments | {"frames": frames if caches else None},
+            keyed_on=None,
+            sources=(plan.report, *runs.values()),
+            caches=caches,
+        )
+
+    with_clips = task(frame_tasks)
+    if plan.data.has_videos or with_clips.is_current or all(t.job.is_done() for t in frame_tasks):
+        return with_clips
+    return task(())
+
+
+def study_page(study: Task) -> Task:
+    files = StudyFiles(study.target)
+    page = _page_of(files.summary)
+    return Task(
+        "study_page",
+        page,
+        files.folder / "page.stamp",
+        (page, *Exports(files.folder).all),
+        {"files": files, "page": page},
+        keyed_on=None,
+        sources=(study,),
+        forced=study.forced,
+    )
+
+
+def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Task:
+    """Lists what is current, and what the targets in `asked` are about to make current."""
+
+    @cache
+    def unforced(task: Task) -> Task:
+        """Forcing the overview must neither retrain a result nor make it look stale."""
+        sources, caches = (tuple(map(unforced, each)) for each in (task.sources, task.caches))
+        return replace(task, sources=sources, caches=caches, forced=frozenset())
+
+    wanted = [plan(str(path), wildcards_of(path)) for path in map(Path, asked) if _is_listed(path)]
+    listed = {task.target: task for task in _reports_behind(wanted)}
+    summaries = {path for pattern in _SUMMARIES for path in Path().glob(pattern)}
+    summaries |= {path for path in listed if path.suffix == ".json"}
+    for path in {*summaries, *map(_page_of, summaries)} - listed.keys():
+        with suppress(InputError, VideosNeeded):  # its model or dataset is no longer there
+            if path.exists() and (task := unforced(plan(str(path), wildcards_of(path)))).is_current:
+                listed[path] = task
+    current, stale = sorted(listed), sorted(summaries - listed.keys())
+    return Task(
+        "overview",
+        OVERVIEW,
+        Path(".work/overview.stamp"),
+        (OVERVIEW,),
+        {"current": current, "stale": stale, "page": OVERVIEW},
+        keyed_on=[list(map(str, paths)) for paths in (current, stale)],
+        sources=tuple(listed[path] for path in current),
+        forced=forced,
+    )
+
+
+def withdraw(tasks: Iterable[Task]) -> None:
+    """Removes the reports to be rebuilt and the pages that show them.
+
+    None may pass as current if a job fails.
+    """
+    for task in tasks:
+        files = {*task.files, _page_of(task.target)}
+        if task.stage == "study":
+            files.update(study_page(task).files)
+        for file in files:
+            if file.is_relative_to(OVERVIEW.parent) and file.exists():
+                file.unlink()
+                OVERVIEW.unlink(missing_ok=True)
+
+
+def _page_of(summary: Path) -> Path:
+    return summary.with_suffix(".html")
+
+
+def _is_listed(path: Path) -> bool:
+    is_report = path.suffix in (".json", ".html") and path.is_relative_to(OVERVIEW.parent)
+    return is_report and any(map(path.with_suffix(".json").match, _SUMMARIES))
+
+
+def _reports_behind(tasks: Iterable[Task]) -> Iterator[Task]:
+    for task in tasks:
+        if _is_listed(task.target):
+            yield task
+            yield from _reports_behind(task.sources)

@@ -1,0 +1,54 @@
+"""Where a training or scoring job runs: on how many nodes, processes and GPUs."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from actionmill.config.settings import Runtime
+
+SUBMITTED_VARIABLE = "ACTIONMILL_SUBMITTED"
+
+
+class Placement(NamedTuple):
+    nodes: int | None  # None for the job's own node, where nothing needs launching
+    per_node: int
+    wants_gpus: bool
+
+    @classmethod
+    def of(cls, runtime: Runtime) -> Self:
+        nodes, _, per_node = str(runtime.devices).rpartition("x")
+        return cls(int(nodes) if nodes else None, int(per_node), runtime.device in ("auto", "cuda"))
+
+    @property
+    def processes(self) -> int:
+        return (self.nodes or 1) * self.per_node
+
+    def local_threads(self, cores: int) -> int:
+        """A share of the cores that lets one job run on each set of GPUs."""
+        side_by_side = len(visible_gpus()) // self.per_node if self.wants_gpus else 1
+        return max(1, cores // max(1, side_by_side))
+
+    def cluster_resources(self) -> dict[str, int | str | None]:
+        """As the SLURM executor names them. It starts no step of its own for an `mpi` job."""
+        if self.nodes is None:
+            return {"nodes": 1, "gpu": self.per_node if self.wants_gpus else None}
+        return {
+            "nodes": self.nodes,
+            "gres": f"gpu:{self.per_node}" if self.wants_gpus else None,
+            "mpi": "srun",
+            "tasks": max(2, self.processes),
+            "tasks_per_gpu": 0,
+        }
+
+
+def visible_gpus() -> list[str]:
+    """Their names for CUDA_VISIBLE_DEVICES, found without starting CUDA."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        names = [name.strip() for name in chosen.split(",")]
+        return [name for name in names if name and name not in ("-1", "NoDevFiles")]
+    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+
+
+def is_submitted() -> bool:
+    """Whether this job was sent to a cluster, which then has chosen its cores and GPUs."""
+    return SUBMITTED_VARIABLE in os.environ

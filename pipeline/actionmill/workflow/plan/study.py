@@ -1,0 +1,43 @@
+"""A study's part of the graph: one table on top of its experiments' reports."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from actionmill.models.catalog import Catalog
+from actionmill.storage.paths import ReportFiles, StudyFiles
+from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
+from actionmill.workflow.plan.task import Task
+
+
+def experiments_of(study: str, catalog: Catalog) -> dict[str, list[str]]:
+    """For each row, its experiment under each seed. The model's own seed needs no suffix."""
+    settings, experiments = catalog.study(study), {}
+    for row in settings.rows:
+        dataset, model = split_experiment(row, catalog)
+        own = catalog.model(model, dataset).train.seed
+        seeds = dict.fromkeys(settings.seeds or [own])
+        experiments[row] = [row if seed == own else f"{row}+seed{seed}" for seed in seeds]
+    return experiments
+
+
+def study_task(name: str, catalog: Catalog, plan_of: Callable[[str], ExperimentPlan]) -> Task:
+    plans = {row: list(map(plan_of, names)) for row, names in experiments_of(name, catalog).items()}
+    files, study = StudyFiles(Path("reports/studies", f"{name}.json")), catalog.study(name)
+    every = [plan for per_seed in plans.values() for plan in per_seed]
+    return every[0].data.task(
+        "study",
+        files.summary,
+        files.folder / "study.stamp",
+        files.all,
+        {
+            "study": study,
+            "reports": {
+                row: [ReportFiles(plan.report.target) for plan in per_seed]
+                for row, per_seed in plans.items()
+            },
+            "papers": {row: per_seed[0].paper for row, per_seed in plans.items()},
+            "files": files,
+        },
+        keyed_on=study.model_dump(),
+        sources=tuple(plan.report for plan in every),
+    )

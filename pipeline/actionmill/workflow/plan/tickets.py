@@ -1,0 +1,36 @@
+"""Hands each job its settings, so that editing params.yaml cannot change a job that waits."""
+
+import os
+import pickle
+from pathlib import Path
+
+from actionmill.config.settings import Runtime
+from actionmill.storage.files import digest
+from actionmill.workflow.plan.task import Job
+
+FOLDER_VARIABLE = "ACTIONMILL_TICKETS"
+
+
+def _path(target: Path) -> Path:
+    return Path(os.environ[FOLDER_VARIABLE], f"{digest(str(target))[:16]}.job")
+
+
+def issue(target: Path, job: Job) -> None:
+    _path(target).write_bytes(pickle.dumps(job))
+
+
+def announce(runtime: Runtime) -> None:
+    """For the Snakemake of a submitted job, which must not read params.yaml either."""
+    Path(os.environ[FOLDER_VARIABLE], "runtime.json").write_text(runtime.model_dump_json())
+
+
+def announced_runtime() -> Runtime:
+    return Runtime.model_validate_json(
+        Path(os.environ[FOLDER_VARIABLE], "runtime.json").read_text()
+    )
+
+
+def redeem(target: Path) -> Job | None:
+    """The job that builds `target`; None if the plan found it current."""
+    path = _path(target)
+    return pickle.loads(path.read_bytes()) if path.exists() else None

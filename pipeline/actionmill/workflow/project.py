@@ -1,0 +1,154 @@
+"""Making a project, and changing what it records."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from actionmill.config.validation import read_yaml
+from actionmill.datasets.layouts import RAW, layout_by_name
+from actionmill.datasets.manifest import manifest_path, stored_manifest, survey, vanished
+from actionmill.datasets.scan import VIDEO_SUFFIXES, scan
+from actionmill.errors import InputError
+from actionmill.models.catalog import Catalog
+from actionmill.storage.files import replacing
+from actionmill.workflow.plan.experiment import split_experiment
+from actionmill.workflow.plan.study import experiments_of
+
+_COPIED = [
+    "Snakefile",
+    "dvc.yaml",
+    "params.yaml",
+    *(f"profiles/{name}/config.yaml" for name in ("default", "slurm")),
+]
+_GIT_IGNORED = [
+    *("/logs/*", "/reports/**/*.html"),
+    *(f"/data/{name}/*" for name in ("raw", "manifest", "index", "frames", "tiles", "flow")),
+    *("/models/*_*/", "/models/replaced/"),
+]
+
+
+def template() -> Path:
+    """Where the project files are: inside the installed package, or around it in a checkout."""
+    packaged = Path(__file__).with_name("template")
+    return packaged if packaged.is_dir() else Path(__file__).parents[2]
+
+
+def rules_file() -> str:
+    return str(template() / "workflow" / "rules" / "all.smk")
+
+
+def init(folder: Path) -> None:
+    if taken := [name for name in _COPIED if (folder / name).exists()]:
+        raise InputError(f"{folder / taken[0]} exists already. Choose another folder.")
+    if shutil.which("git") is None:
+        raise InputError("DVC needs git, which is not installed. Install it and try again.")
+    for name in _COPIED:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(template() / name, folder / name)
+    (folder / RAW).mkdir(parents=True, exist_ok=True)
+    _prepend(folder / ".gitignore", _gitignore_lines(folder))
+    _prepend(folder / ".dvcignore", ["*.partial"])
+    with _editing(folder / "params.yaml") as params:
+        params["experiments"]["main"] = []
+        params["experiments"]["studies"].clear()
+        del params["datasets"][:]
+    if not (folder / ".git").exists():
+        subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+    if not (folder / ".dvc").exists():
+        _dvc("init", "--quiet", folder=folder)
+        shutil.copyfile(template() / ".dvc/config", folder / ".dvc/config")
+
+
+def _gitignore_lines(folder: Path) -> Iterator[str]:
+    """Patterns for what actionmill writes, except for the user's files that they would match."""
+    yield from ("/.snakemake/", "/.work/", "/dvc_plots/")
+    for pattern in _GIT_IGNORED:
+        own = [path for path in sorted(folder.glob(pattern[1:])) if not _is_dataset(path, folder)]
+        # Naming the folder itself also covers a link to another disk.
+        yield pattern if own else pattern.removesuffix("/*")
+        for path in own:
+            yield "!/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path.relative_to(folder).as_posix())
+
+
+def _is_dataset(path: Path, project: Path) -> bool:
+    if path.parent != project / RAW:
+        return False
+    if path.is_file():
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    listing = scan(path)
+    return bool(listing.videos) or not listing.others or layout_by_name(path.name).can_fetch
+
+
+def _prepend(path: Path, lines: Iterable[str]) -> None:
+    """Later lines of an ignore file win, so the user's own keep their effect."""
+    existing = path.read_bytes() if path.exists() else b""
+    with replacing(path) as partial:
+        partial.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)) + existing)
+
+
+def record(names: list[str]) -> None:
+    """Lists experiments and studies in params.yaml and has DVC version them, built if stale."""
+    catalog, stages = Catalog(), []
+    experiments = [name for name in names if "_" in name]
+    studies = [name for name in names if "_" not in name]
+    for study in studies:
+        experiments += chain(*experiments_of(study, catalog).values())
+    defined = read_yaml(Path("dvc.yaml"))["stages"]
+    if studies and "studies" not in defined:
+        raise InputError(
+            f"dvc.yaml has no stage for studies. Copy {template() / 'dvc.yaml'} over it."
+        )
+    datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
+    with _editing(Path("params.yaml")) as params:
+        for name, dataset in datasets.items():
+            if name in params.get("experiments", {}).get("demo", []):
+                params["experiments"]["demo"].remove(name)
+            if name not in catalog.params.experiments.main:
+                params.setdefault("experiments", {}).setdefault("main", []).append(name)
+            if dataset not in params.setdefault("datasets", []):
+                params["datasets"].append(dataset)
+            stages += [f"{kind}@{dataset}" for kind in ("data", "shards") if kind in defined]
+            stages.append(f"main@{name}")
+        for study in studies:
+            if study not in params.setdefault("experiments", {}).setdefault("studies", []):
+                params["experiments"]["studies"].append(study)
+            stages.append("studies")
+    _dvc("repro", *dict.fromkeys(stages), folder=Path())
+
+
+def forget(dataset: str) -> list[str]:
+    """Drops the videos that are gone from a dataset's manifest, and returns them."""
+    stored = stored_manifest(dataset)
+    current = survey(dataset, stored)
+    if current is None:
+        raise InputError(f"There are no videos in {RAW / dataset}, so its manifest stays as it is.")
+    current.write(manifest_path(dataset))
+    return vanished(stored, current) if stored else []
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    """A YAML file's content, written back with its comments."""
+    yaml = YAML()
+    yaml.width = 1000
+    content = yaml.load(path)
+    yield content
+    with replacing(path) as partial:
+        yaml.dump(content, partial)
+
+
+def _dvc(*arguments: str, folder: Path) -> None:
+    # Its stages call snakemake by name, also when this environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    command = [sys.executable, "-m", "dvc", *arguments]
+    if subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}).returncode:
+        raise InputError(f"`dvc {arguments[0]}` failed, for the reason above.")

@@ -1,0 +1,60 @@
+"""A project's shards as a torch Dataset, for a training loop of one's own."""
+
+import subprocess
+import sys
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from actionmill.datasets.clips import TRAIN
+from actionmill.datasets.index import Index
+from actionmill.errors import InputError
+from actionmill.evaluation.scorer import ONE_VIEW
+from actionmill.inputs.kinds import feeds_for
+from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.models.catalog import Catalog
+from actionmill.workflow.plan.dataset import DatasetPlan
+from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
+
+
+class ShardDataset(Dataset[tuple[dict[str, Tensor], int]]):
+    """One side of a split, as the inputs that a model declares, each with its class number.
+
+    Training clips are augmented as that model's are; the others give one centred view. Run it in a
+    project's folder. Shards that are absent or stale are built first.
+    """
+
+    def __init__(
+        self, experiment: str, side: Literal["train", "val", "test"] = "train", split: int = 1
+    ) -> None:
+        catalog = Catalog()
+        dataset, model = split_experiment(experiment, catalog)
+        snakemake = [sys.executable, "-m", "snakemake", "--quiet", "all", "--"]
+        if subprocess.run([*snakemake, f".work/inputs/{experiment}"]).returncode:
+            raise InputError(
+                f"The shards of {experiment} could not be built, for the reason above."
+            )
+        plan = ExperimentPlan(DatasetPlan(dataset, catalog.params, frozenset()), model, catalog)
+        index = Index.read(plan.index.target)
+        if side not in ("train", "val", "test") or not 1 <= split <= len(index.clips[0].sides):
+            raise InputError(f"{experiment} has no side '{side}' of split {split}.")
+        self.classes, self.clips, self._side = index.classes, index.on(split, [side]), side
+        shards = {name: each.absolute() for name, each in plan.shards.items()}
+        self._source = Source(feeds_for(plan.model.inputs), shards)
+        self._samples = TrainingSamples(self._source, self.clips, self.classes, plan.model.train)
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, row: int) -> tuple[dict[str, Tensor], int]:
+        feeds = self._source.feeds
+        if self._side == TRAIN:
+            # From torch's generator, which a loader seeds anew for each worker and epoch.
+            packed, _ = self._samples[0, int(torch.randint(2**62, ())), row]
+            batches = {n: feeds[n].batch([part[None] for part in packed[n]]) for n in feeds}
+        else:
+            views = self._source.views(self.clips[row], ONE_VIEW)
+            batches = {name: feeds[name].view_batch(*views[name], crops=1) for name in feeds}
+        return {name: batch[0] for name, batch in batches.items()}, int(self._samples.labels[row])
