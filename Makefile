@@ -14,6 +14,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 bench: .venv/installed-bench ffmpeg
 	$(BIN)/python -m benchmarks "$$ACTIONMILL_TEST_DATA" $(PARTS)

@@ -7,11 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from actionmill.config.settings import FlowInput
+from actionmill.inputs.flow import FlowInput
 from actionmill.storage.shards.reader import Shard
 from actionmill.video.flow import flow_cache
 from actionmill.video.flow.methods import flow_fields
-from actionmill.workflow.stages import flow as flow_stage
+from actionmill.workflow.jobs import Context, DerivedJob
+from actionmill.workflow.stages import derived
 from benchmarks.frames import Caches
 from benchmarks.measure import Row, race, shipped_model
 
@@ -30,10 +31,11 @@ def rows(data: Path) -> Iterator[Row]:
             videos = sorted(data.glob("ucf10/*/*/*.avi"))[9 :: 33 if flow.step else 6]
             caches = Caches(videos, Path(scratch, name))
             caches.write_shards()
-            yield from _rows(name, flow.cache, caches, Path(scratch, f"{flow.cache}.h5"))
+            yield from _rows(name, flow, caches, Path(scratch, f"{flow.cache}.h5"))
 
 
-def _rows(name: str, cache, caches: Caches, shard: Path) -> Iterator[Row]:
+def _rows(name: str, kind, caches: Caches, shard: Path) -> Iterator[Row]:
+    cache = kind.cache
     frames, names = caches.frames.path(0), [clip.name for clip in caches.clips]
     pairs = [p for n in names for p in flow_cache.grey_pairs(Shard(frames).video(n), cache)]
     fields = []
@@ -42,7 +44,7 @@ def _rows(name: str, cache, caches: Caches, shard: Path) -> Iterator[Row]:
         fields[:] = [next(flow_fields(greys, cache.method)) for _, *greys in pairs]
 
     times = race(
-        bare, lambda: flow_stage.run(shard=shard, frames=frames, names=names, cache=cache), rounds=3
+        bare, lambda: derived.run(DerivedJob(shard, frames, names, kind), Context()), rounds=3
     )
     peer, ours = (1000 * each / len(pairs) for each in times)
     yield Row(f"Flow stage, {name}", "the bare flow calls", peer, ours, "ms/field", 0.8)
@@ -56,7 +58,7 @@ def _rows(name: str, cache, caches: Caches, shard: Path) -> Iterator[Row]:
     jpegs = sum(len(cv2.imencode(".jpg", plane.astype(np.uint8))[1]) for plane in planes)
     videos = map(Shard(shard).video, names)
     codes = (
-        flow_cache.codes_of(p) for video in videos for p in video.pictures(np.arange(len(video)))
+        flow_cache.codes_of(p) for video in videos for p in video.frames_at(np.arange(len(video)))
     )
     stored = (
         (np.dstack(each) - float(flow_cache.ZERO)) * flow_cache.PIXELS_PER_CODE for each in codes

@@ -11,14 +11,14 @@ import numpy as np
 from actionmill import read_video
 from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
-from actionmill.inputs.kinds import feeds_for
-from actionmill.inputs.loading import Source, TrainingSamples
-from actionmill.runtime.devices import claim
+from actionmill.inputs.loading import InputReader, ShardReader, TrainingSamples
+from actionmill.runtime.devices import set_up_job
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import Shard
+from actionmill.workflow.jobs import Context, DerivedJob, FramesJob
+from actionmill.workflow.stages import derived
 from actionmill.workflow.stages import frames as frames_stage
-from actionmill.workflow.stages import tiles as tiles_stage
 from benchmarks.measure import Row, race, shipped_model
 
 CAPS = FrameSettings()
@@ -26,7 +26,7 @@ SAMPLES = 60
 
 
 def rows(data: Path) -> Iterator[Row]:
-    claim(Runtime(device="cpu"), "auto", cores=1)  # as a job does; the peers gain by it too
+    set_up_job(Runtime(device="cpu"), "auto", cores=1)  # as a job does; the peers gain by it too
     ucf = sorted(data.glob("ucf10/*/*/*.avi"))[5::16]
     kinetics = sorted(data.glob("samples/kinetics400/*.mp4"))
     with tempfile.TemporaryDirectory() as scratch:
@@ -55,7 +55,14 @@ class Caches:
 
     def write_shards(self) -> None:
         frames_stage.run(
-            shard=self.frames.path(0), dataset="", clips=self.clips, caps=CAPS, digests=self.digests
+            FramesJob(
+                shard=self.frames.path(0),
+                dataset="",
+                clips=self.clips,
+                caps=CAPS,
+                digests=self.digests,
+            ),
+            Context(),
         )
 
     def write_jpegs(self) -> None:
@@ -86,18 +93,14 @@ class Caches:
     def _psnr(self, clip: Clip) -> float:
         video, source = Shard(self.frames.path(0)).video(clip.name), read_video(clip.video)
         size = {"width": source.shape[2], "height": source.shape[1]}
-        pictures = video.pictures(np.arange(len(video)))
-        return cv2.PSNR(np.stack([p.to_ndarray(format="rgb24", **size) for p in pictures]), source)
+        images = video.frames_at(np.arange(len(video)))
+        return cv2.PSNR(np.stack([p.to_ndarray(format="rgb24", **size) for p in images]), source)
 
-    def source(self) -> Source:
+    def source(self) -> InputReader:
         inputs, names = shipped_model("hdca").inputs, [clip.name for clip in self.clips]
-        tiles_stage.run(
-            shard=self.tiles.path(0),
-            frames=self.frames.path(0),
-            names=names,
-            cache=inputs.super_image.frames,
-        )
-        return Source(feeds_for(inputs), {"super_image": self.tiles, "clip": self.frames})
+        job = DerivedJob(self.tiles.path(0), self.frames.path(0), names, inputs.super_image)
+        derived.run(job, Context())
+        return ShardReader(inputs.declared(), {"super_image": self.tiles, "clip": self.frames})
 
     def sample_row(self, name: str) -> Row:
         from torchcodec.decoders import VideoDecoder  # the other parts run without it

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from actionmill.config.settings import Model
 from actionmill.models.catalog import Catalog
+from actionmill.models.model_settings import Model
 from actionmill.workflow.project import template
 
 

@@ -14,10 +14,10 @@ from torch.utils.data import default_collate
 from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
-from actionmill.inputs.loading import HeldSource, TrainingSamples, loader
+from actionmill.inputs.loading import MemoryReader, TrainingSamples, loader
 from actionmill.models.htb_resnest import factorised, sorting
 from actionmill.models.saved import build_network
-from actionmill.runtime.devices import claim
+from actionmill.runtime.devices import set_up_job
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import PackedVideo
@@ -39,7 +39,7 @@ CLIP = Clip("", "class", "", ())
 
 def rows(data: Path) -> Iterator[Row]:
     videos = sorted(data.glob("ucf10/*/Lunges/*.avi"))[:2]
-    bf16 = claim(Runtime(), "auto", 1).bf16
+    bf16 = set_up_job(Runtime(), "auto", 1).bf16
     remark = f"{DEVICE.type}, {'bf16' if bf16 else 'no bf16'}"
     target, eager = (2, "eager autocast") if ON_GPU else (4 if bf16 else 1.8, "eager fp32")
     for name, batch in BATCHES.items():
@@ -67,7 +67,7 @@ def _network_and_batch(name: str, video: Path):
     model = shipped_model(name)
     network = build_network(model, CLASSES)
     frames = PackedVideo.of(frames_to_cache(video, FrameSettings()))
-    source = HeldSource.of(frames, model.inputs, threads=1)
+    source = MemoryReader.of(frames, model.inputs, threads=1)
     samples = _samples(name, source.for_pathways(network.pathways_where(frozen=False)), [CLIP])
     planes, _ = default_collate([samples[0, place, 0] for place in range(BATCHES[name])])
     if ON_GPU:  # as the loader hands them over
@@ -85,7 +85,7 @@ def eager_step(name: str, video: Path) -> Work:
     optimizer = (
         torch.optim.SGD(learning, 1e-3, 0.9) if is_sgd else torch.optim.AdamW(learning, 1e-4)
     )
-    feeds = samples.source.feeds.items()
+    feeds = samples.source.inputs.items()
     inputs = {each: feed.batch(planes[each]).contiguous().to(DEVICE) for each, feed in feeds}
     labels, torch.backends.cudnn.benchmark = labels.to(DEVICE), True
 
@@ -108,7 +108,7 @@ def _plain_convolution(layer: factorised.Conv, x: torch.Tensor) -> torch.Tensor:
 def tuned_step(name: str, video: Path) -> Work:
     """In the warm-up, so that nothing is frozen yet."""
     network, samples, batch = _network_and_batch(name, video)
-    step = Stepper(network, samples, claim(Runtime(), "auto", joblib.cpu_count()))
+    step = Stepper(network, samples, set_up_job(Runtime(), "auto", joblib.cpu_count()))
     step.tune(Runtime())
     return partial(step, batch, 0.01)
 
@@ -125,7 +125,7 @@ def eager_test() -> Work:
 
 def tuned_test(source, clips) -> Work:
     """Unlike its peer's, this time includes decoding."""
-    model, hardware = shipped_model("hdca"), claim(Runtime(), "auto", joblib.cpu_count())
+    model, hardware = shipped_model("hdca"), set_up_job(Runtime(), "auto", joblib.cpu_count())
     scorer = Scorer(build_network(model, CLASSES).pathways, source, model.test, hardware)
     return lambda: scorer.scores(clips[:1], ["class"])
 
@@ -134,7 +134,7 @@ def waiting_row(source, clips, warm_up: int = 40, steps: int = 60) -> Row:
     """The share of HDCA's training in which the device has nothing to do."""
     samples, hardware = (
         _samples("hdca", source, clips),
-        claim(Runtime(), "auto", joblib.cpu_count()),
+        set_up_job(Runtime(), "auto", joblib.cpu_count()),
     )
     step = Stepper(build_network(shipped_model("hdca"), CLASSES), samples, hardware)
     step.tune(Runtime())

@@ -11,7 +11,8 @@ import torch
 import actionmill
 from actionmill.config.settings import FrameSettings
 from actionmill.models.saved import ModelCard, build_network, save_model
-from actionmill.storage.model_folder import write_experiment
+from actionmill.runtime.devices import configure_process
+from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.paths import RunFolder
 from benchmarks import usual_way
 from benchmarks.measure import Row, Work, race_apart, shipped_model
@@ -36,11 +37,13 @@ def save_untrained(name: str, folder: Path) -> None:
     settings, caps = model.for_training(), FrameSettings().model_dump()
     card = ModelCard(settings, caps, CLASSES, "none", "by-source", 1, {}, {}, {}, {})
     save_model(run, build_network(model, len(CLASSES)), card)
-    write_experiment(model.model_copy(update={"fusion": "average"}), [run])
+    mark_trained(run, model.test)
 
 
 def ours(folder: Path, video: Path) -> Work:
-    return partial(actionmill.load(folder, device="cpu").predict, video)
+    model = actionmill.load(folder, device="cpu")
+    configure_process(model.hardware)  # as the command does
+    return partial(model.predict, video)
 
 
 def usual(name: str, video: Path) -> Work:

@@ -56,14 +56,14 @@ def link_few(data: Path, folder: Path) -> None:
 
 
 def cut_many(data: Path, folder: Path) -> None:
-    def stretches(video: Path):
+    def segments(video: Path):
         with av.open(video) as source:
             frames = list(source.decode(video=0))
         for first in range(0, len(frames) - FRAMES + 1, FRAMES - 1):
             yield video.parent.name, frames[first : first + FRAMES]
 
     every = (
-        each for video in cycle(sorted(data.glob("ucf10/*/*/*.avi"))) for each in stretches(video)
+        each for video in cycle(sorted(data.glob("ucf10/*/*/*.avi"))) for each in segments(video)
     )
     for number, (label, frames) in enumerate(islice(every, LARGE)):
         (folder / label).mkdir(parents=True, exist_ok=True)

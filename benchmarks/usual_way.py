@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import torch
 
-from actionmill.config.settings import FlowInput
+from actionmill.inputs.flow import FlowInput
 from actionmill.inputs.pixels import FLOW_UNIT, MEAN, STD
 
 
@@ -24,9 +24,9 @@ def spread(count: int, of: int) -> list[int]:
     return ((np.arange(count) + 0.5) * of / count).astype(int).tolist()
 
 
-def scaled(picture: np.ndarray, short_side: int) -> np.ndarray:
-    scale = short_side / min(picture.shape[:2])
-    return cv2.resize(picture, None, fx=scale, fy=scale)
+def scaled(image: np.ndarray, short_side: int) -> np.ndarray:
+    scale = short_side / min(image.shape[:2])
+    return cv2.resize(image, None, fx=scale, fy=scale)
 
 
 def crops_of(tensor: torch.Tensor, count: int) -> list[torch.Tensor]:
@@ -57,9 +57,9 @@ def _tvl1(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def flow_tensor(fields: list[np.ndarray], size: tuple[int, int]) -> torch.Tensor:
-    """(2 × fields, H, W), the vectors scaled with the picture."""
-    stretch = np.float32(size) / fields[0].shape[1::-1]
-    resized = np.stack([cv2.resize(field, size) * stretch for field in fields], dtype=np.float32)
+    """(2 × fields, H, W), the vectors scaled with the frame."""
+    segment = np.float32(size) / fields[0].shape[1::-1]
+    resized = np.stack([cv2.resize(field, size) * segment for field in fields], dtype=np.float32)
     return torch.from_numpy(resized).permute(0, 3, 1, 2).flatten(0, 1) / FLOW_UNIT
 
 

@@ -13,13 +13,14 @@ from pathlib import Path
 import joblib
 import torch
 
-from actionmill.config.settings import FrameSettings, Model, Runtime
+from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.metrics import top_k
 from actionmill.evaluation.scorer import Scorer
-from actionmill.inputs.loading import HeldSource, Source, TrainingSamples
+from actionmill.inputs.loading import InputReader, MemoryReader, TrainingSamples
+from actionmill.models.model_settings import Model
 from actionmill.models.saved import build_network
-from actionmill.runtime.devices import claim
+from actionmill.runtime.devices import set_up_job
 from actionmill.training.loop import train
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
@@ -31,24 +32,24 @@ LEAST_TOP1 = 95
 
 
 @dataclass(frozen=True)
-class VideosInMemory(Source):
-    videos: dict[str, HeldSource]
+class VideosInMemory(InputReader):
+    videos: dict[str, MemoryReader]
 
-    def open(self, clip: Clip):
-        return (each for each in self.videos[clip.name].open(clip) if each[0] in self.feeds)
+    def video(self, clip: Clip, name: str):
+        return self.videos[clip.name].video(clip, name)
 
 
 def fits(name: str, model: Model, videos: list[Path]) -> bool:
     clips = [Clip(str(video), video.parent.name, "", ()) for video in videos]
     classes = sorted({clip.label for clip in clips})
     held = {
-        str(video): HeldSource.of(
+        str(video): MemoryReader.of(
             PackedVideo.of(frames_to_cache(video, FrameSettings())), model.inputs, threads=1
         )
         for video in videos
     }
-    source = VideosInMemory(held[clips[0].name].feeds, {}, held)
-    hardware = claim(Runtime(), model.train.precision, joblib.cpu_count())
+    source = VideosInMemory(held[clips[0].name].inputs, held)
+    hardware = set_up_job(Runtime(), model.train.precision, joblib.cpu_count())
     torch.manual_seed(0)
     network = build_network(model, len(classes))
     network.initialise()

@@ -9,6 +9,7 @@ from actionmill.evaluation.scores import Scores, write_scores
 from actionmill.models.catalog import Catalog, Paper
 from actionmill.storage.files import write_csv, write_json
 from actionmill.storage.paths import ReportFiles, RunFolder
+from actionmill.workflow.jobs import Context, PageJob, ReportJob
 from actionmill.workflow.project import template
 from actionmill.workflow.stages import page, report
 
@@ -44,13 +45,16 @@ def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0):
         folders.append(run)
     files = ReportFiles(root / f"reports/demo_{name}.json")
     report.run(
-        dataset="demo",
-        model_name=name,
-        model=MODEL,
-        paper=Paper({"demo": 91.5}, ()),
-        index_path=root / "index.csv",
-        folders=folders,
-        files=files,
+        ReportJob(
+            dataset="demo",
+            model_name=name,
+            model=MODEL,
+            paper=Paper({"demo": 91.5}, ()),
+            index_path=root / "index.csv",
+            folders=folders,
+            files=files,
+        ),
+        Context(),
     )
     return files
 
@@ -60,12 +64,14 @@ def page_of(files):
     path, name = files.summary.with_suffix(".html"), files.summary.stem.removeprefix("demo_")
     folders = {1: RunFolder(files.summary.parents[1] / f"models/{name}/split1")}
     page.run(
-        files=files,
-        page=path,
-        folders=folders,
-        model=MODEL,
-        code="",
-        frames=None,
-        cores=1,
+        PageJob(
+            files=files,
+            page=path,
+            folders=folders,
+            model=MODEL,
+            code="",
+            frames=None,
+        ),
+        Context(),
     )
     return path

@@ -80,7 +80,7 @@ def cached(video, folder, caps=None):
 
 def rgb_frames(video, indices=None):
     indices = np.arange(len(video)) if indices is None else np.asarray(indices)
-    return np.stack([picture.to_ndarray(format="rgb24") for picture in video.pictures(indices)])
+    return np.stack([image.to_ndarray(format="rgb24") for image in video.frames_at(indices)])
 
 
 def mean_error(first, second):

@@ -41,7 +41,7 @@ OWN_NETWORK = """
 from torch import nn
 
 from actionmill.models.network import Network, Pathway
-from actionmill.config.settings import NetworkOptions
+from actionmill.settings import NetworkOptions
 
 
 class Options(NetworkOptions):
@@ -123,7 +123,7 @@ class Project:
                 done.add(task)
                 for each in task.inputs:
                     work(each)
-                jobs.run_job(task.stage, task.target, cores=1)
+                jobs.run_job(task.job.stage, task.target, cores=1)
 
         done = set()
         with chdir(self.root), mock.patch.dict(os.environ):
@@ -139,7 +139,7 @@ class Project:
         """As `snakemake`, in this process."""
         worked, work = Counter(), jobs._work
         with mock.patch.object(
-            jobs, "_work", lambda job, cores: worked.update([job.stage]) or work(job, cores)
+            jobs, "_work", lambda each, cores: worked.update([each.job.stage]) or work(each, cores)
         ):
             for target in targets or REPORTS:
                 self.build(target)

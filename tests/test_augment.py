@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from actionmill.config.settings import Augmentation, ClipInput
 from actionmill.inputs import augment, pixels
+from actionmill.inputs.clip import Augmentation, ClipInput
 from actionmill.inputs.crops import Box
-from actionmill.inputs.kinds import ClipFeed
 from media import cached, drifting_texture, encode
 
 NOTHING = dict.fromkeys(Augmentation.model_fields, 0)
@@ -63,7 +62,7 @@ def test_speed_varies_and_joint_deformation_skips_frames():
 
 def test_a_fifth_of_the_clips_lose_four_neighbouring_frames(video):
     assert np.mean([not each.visible.all() for each in draws()]) == pytest.approx(0.2, abs=0.05)
-    feed = ClipFeed(ClipInput(frames=16, size=32, seconds=1, augment={"drop_chance": 1}))
+    feed = ClipInput(frames=16, size=32, seconds=1, augment={"drop_chance": 1})
     sample = feed.sample(video, np.random.default_rng(0), flip=False)
     clip = feed.batch([part[None] for part in sample])[0]
     blank = [frame for frame in range(16) if not clip[:, frame].any()]

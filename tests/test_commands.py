@@ -16,6 +16,7 @@ from actionmill.datasets.manifest import survey
 from actionmill.datasets.public import demo
 from actionmill.errors import InputError, explanation_of
 from actionmill.video.decode import read_video
+from actionmill.workflow.jobs import Context, FetchJob
 from actionmill.workflow.project import init
 from actionmill.workflow.stages import fetch
 from projects import ENVIRONMENT, REPORTS, Project, coloured_video
@@ -87,12 +88,12 @@ def test_killed_demo_leaves_nothing_among_the_videos(here, monkeypatch, other_di
         try:
             step = (shutil, "copyfile") if other_disk else (demo, "_scene")
             setattr(*step, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
-            fetch.run(dataset="demo", marker=Path("marker"), mirror=None)
+            fetch.run(FetchJob("demo", Path("marker"), None), Context())
         finally:
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
     assert list(RAW.iterdir()) == []
-    fetch.run(dataset="demo", marker=Path("marker"), mirror=None)
+    fetch.run(FetchJob("demo", Path("marker"), None), Context())
     assert len(list(RAW.glob("demo/*/*"))) == 4
     assert [path.name for path in Path("disk").iterdir()] == ["raw"]
 

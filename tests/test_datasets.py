@@ -37,16 +37,16 @@ def whole_index(real_data, lists, read):
 
 
 def assert_sources_stay_apart(index, split):
-    sides = {(clip.group, clip.sides[split]) for clip in index.clips if clip.sides[split]}
+    sides = {(clip.group, clip.subsets[split]) for clip in index.clips if clip.subsets[split]}
     assert len(sides) == len({group for group, _ in sides})
 
 
 def test_official_hmdb51(real_data):
     index = whole_index(real_data, "testTrainMulti_7030_splits", hmdb51_clips)
     assert (len(index.clips), len(index.classes)) == (6766, 51)
-    assert sum(not any(clip.sides) for clip in index.clips) == 395
+    assert sum(not any(clip.subsets) for clip in index.clips) == 395
     for split in range(3):
-        sides = Counter(clip.sides[split] for clip in index.clips)
+        sides = Counter(clip.subsets[split] for clip in index.clips)
         assert (sides["train"] + sides["val"], sides["test"], sides[""]) == (3570, 1530, 1666)
         assert 0.1 < sides["val"] / 3570 < 0.16
         assert_sources_stay_apart(index, split)
@@ -85,7 +85,7 @@ def test_partial_ucf101_accounts_for_every_clip(retype):
         ["flat/v_PushUps_g08_c01.avi", "flat/v_Run_g01_c01.MP4", "v_Run_g08_c01.avi", "x.avi"],
     )
     index = index_of("ucf101", {"v_Run_g08_c01.avi": "cut"})
-    assert [(clip.label, clip.sides[0]) for clip in index.clips] == [
+    assert [(clip.label, clip.subsets[0]) for clip in index.clips] == [
         ("Pushups", "train"),
         ("Run", "test"),
     ]
@@ -100,7 +100,7 @@ def test_hmdb51_flags_and_sources():
     names = ["#a_(b)_run_f_1.avi", "-film_run_run_f_1.avi", "-film_run_run_u_2.avi"]
     put("hmdb51", {"run_test_split2.txt": "".join(f"{n} {f} \n" for f, n in enumerate(names))})
     put("hmdb51", [f"run/{name}" for name in names])
-    assert [(clip.group, clip.sides) for clip in survey("hmdb51", None).clips] == [
+    assert [(clip.group, clip.subsets) for clip in survey("hmdb51", None).clips] == [
         ("run/#a_(b)", ("", "", "")),
         ("run/-film_run", ("", "train", "")),
         ("run/-film_run", ("", "test", "")),
@@ -144,7 +144,11 @@ def test_folders_named_for_sides_are_no_classes():
     put("mine", [f"{side}/{label}/x.mp4" for side in ("Train", "valid", "test") for label in "ab"])
     index = index_of("mine")
     assert (index.protocol, index.classes) == ("given", ["a", "b"])
-    assert [clip.sides[0] for clip in index.clips if clip.label == "a"] == ["train", "test", "val"]
+    assert [clip.subsets[0] for clip in index.clips if clip.label == "a"] == [
+        "train",
+        "test",
+        "val",
+    ]
 
 
 def test_spellings_of_one_class_folder_are_one_class():
@@ -163,7 +167,7 @@ def test_default_shares_are_70_10_20_by_source():
         [f"{c}/v_{c}_g{g:02}_c{n:02}.avi" for c in "ab" for g in range(10) for n in range(4)],
     )
     index = index_of("mine")
-    assert Counter(clip.sides[0] for clip in index.clips) == {"train": 56, "val": 8, "test": 16}
+    assert Counter(clip.subsets[0] for clip in index.clips) == {"train": 56, "val": 8, "test": 16}
     assert_sources_stay_apart(index, 0)
 
 

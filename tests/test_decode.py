@@ -175,7 +175,7 @@ def test_size_cap(size, stored, tmp_path):
 def test_stretch_of_a_video(tmp_path):
     path = encode(tmp_path / "ramp.mp4", grey_ramp(30), fps=10)
     frames = list(frames_to_cache(path, FrameSettings(), start=0.95, end=1.25))
-    assert indices_of(frame.picture.to_ndarray(format="rgb24") for frame in frames) == [10, 11, 12]
+    assert indices_of(frame.image.to_ndarray(format="rgb24") for frame in frames) == [10, 11, 12]
     assert frames[0].seconds == 0
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actionmill
-from actionmill.config.settings import StillsInput, Training
+from actionmill.config.settings import Training
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.layouts import dataset_names
-from actionmill.inputs.crops import draw_crop
+from actionmill.inputs.crops import padded
 from actionmill.inputs.loading import TrainingSamples
 from actionmill.models.catalog import Catalog
 from actionmill.report.text import describe
@@ -69,9 +69,7 @@ def test_what_the_user_asks_for_outranks_those_defaults(tmp_path):
 @given(st.integers(8, 500), st.integers(8, 500), st.integers(0, 2**32))
 def test_padded_crop_holds_the_whole_frame(half_width, half_height, seed):
     width, height = 2 * half_width, 2 * half_height
-    box = draw_crop(
-        StillsInput(frames=1, crop="padded"), width, height, np.random.default_rng(seed)
-    )
+    box = padded(width, height, np.random.default_rng(seed))
     assert max(box.left, box.top) <= 0
     assert min(box.left + box.width - width, box.top + box.height - height) >= 0
     assert not any(length % 2 for length in box)

@@ -14,6 +14,7 @@ from actionmill.datasets.layouts import RAW, layout_of
 from actionmill.datasets.public.downloads import certificates, sources, transfer
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
+from actionmill.workflow.jobs import Context, FetchJob
 from actionmill.workflow.stages import fetch
 from hosting import Certificate, Host, rar_of, tgz_of, zip_of
 
@@ -88,7 +89,9 @@ def host(tmp_path, monkeypatch):
         monkeypatch.setitem(sources.CONTENTS, dataset, small)
     with Host() as host:
         host.files = dict(FILES)
-        host.fetch = lambda dataset: fetch.run(dataset=dataset, marker=MARKER, mirror=host.url)
+        host.fetch = lambda dataset: fetch.run(
+            FetchJob(dataset=dataset, marker=MARKER, mirror=host.url), Context()
+        )
         Thread(target=host.serve_forever, args=[0.005]).start()
         yield host
         host.shutdown()
@@ -143,7 +146,7 @@ def test_without_a_mirror_sources_own_addresses_are_used(host, monkeypatch):
     part = sources.Part((sources.Source(f"{host.url}/elsewhere/UCF50.rar"),))
     monkeypatch.setitem(sources.CONTENTS, "ucf50", sources.Contents((part,)))
     host.files = {"elsewhere/UCF50.rar": FILES[UCF50]}
-    fetch.run(dataset="ucf50", marker=MARKER, mirror=None)
+    fetch.run(FetchJob(dataset="ucf50", marker=MARKER, mirror=None), Context())
     assert_whole("ucf50")
 
 

@@ -8,20 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import default_collate
 
-from actionmill.config.settings import FlowInput, Inputs, Training
+from actionmill.config.settings import Training
 from actionmill.datasets.clips import Clip
-from actionmill.inputs.kinds import FlowFeed, feeds_for
-from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.flow import FlowInput
+from actionmill.inputs.kinds import Inputs
+from actionmill.inputs.loading import ShardReader, TrainingSamples
 from actionmill.inputs.pixels import FLOW_UNIT
+from actionmill.inputs.stills import StillsInput
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import Shard
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video import sampling
 from actionmill.video.flow import flow_cache
 from actionmill.video.packets import FLOW_CODEC, compress
-from actionmill.video.tiles import tiles
 from actionmill.video.timing import TimedFrame
-from actionmill.workflow.plan.task import VERSIONS
+from actionmill.workflow.jobs import VERSIONS
 from media import all_views, cached, encode, shown_by_ffmpeg
 
 TEXTURE = cv2.resize(
@@ -48,10 +49,10 @@ def stored(packets, folder):
 
 def flow_of(footage, folder, fps=25, **changes):
     """A feed, and the flow that it reads."""
-    feed = FlowFeed(FlowInput(**{"frames": 2, "size": 64, "step": 0.04, **changes}))
+    feed = FlowInput(**{"frames": 2, "size": 64, "step": 0.04, **changes})
     video = cached(encode(folder / "clip.mkv", footage, fps=fps, vcodec="ffv1"), folder)
-    pictures = flow_cache.flow_pictures(video, feed.settings.cache)
-    return feed, stored(compress(pictures, FLOW_CODEC), folder)
+    images = flow_cache.flow_frames(video, feed.cache)
+    return feed, stored(compress(images, FLOW_CODEC), folder)
 
 
 def pixels_of(feed, video, flip=False):
@@ -90,7 +91,7 @@ def test_rescaling_rescales_the_vectors(changes, expected, tmp_path):
 
 
 def test_flow_of_a_rotated_video_is_upright(tmp_path):
-    feed = FlowFeed(FlowInput(frames=1, size=64, step=0.04))
+    feed = FlowInput(frames=1, size=64, step=0.04)
     source = encode(tmp_path / "flat.mp4", moving(3, 3, 0))
     command = [
         "ffmpeg",
@@ -105,8 +106,8 @@ def test_flow_of_a_rotated_video_is_upright(tmp_path):
     if b"display_rotation" in subprocess.check_output(["ffmpeg", "-hide_banner", "-h", "full"]):
         command[1:1] = ["-display_rotation", "90"]
     subprocess.run(command, check=True, capture_output=True)
-    pictures = flow_cache.flow_pictures(cached(tmp_path / "r.mp4", tmp_path), feed.settings.cache)
-    views = all_views(feed, stored(compress(pictures, FLOW_CODEC), tmp_path), clips=1, crops=1)
+    images = flow_cache.flow_frames(cached(tmp_path / "r.mp4", tmp_path), feed.cache)
+    views = all_views(feed, stored(compress(images, FLOW_CODEC), tmp_path), clips=1, crops=1)
     assert medians(FLOW_UNIT * views[0, 0, :, 0].numpy()) == pytest.approx([0, -3], abs=0.2)
 
 
@@ -132,12 +133,12 @@ def test_flow_is_cropped_in_step_with_the_stills(tmp_path):
     frames[:, 16:40, 32:56], field[8:20, 16:28] = 255, 5
     still = cached(encode(tmp_path / "square.mp4", frames), tmp_path)
     shards = {name: ShardSet(tmp_path / name, 1) for name in ("stills", "flow")}
-    write_shard(shards["stills"].path(0), [("x", compress(tiles(still, 1)))])
-    flow = compress([TimedFrame(0, flow_cache.to_picture(field))], FLOW_CODEC)
+    write_shard(shards["stills"].path(0), [("x", StillsInput(frames=1).derive(still))])
+    flow = compress([TimedFrame(0, flow_cache.to_frame(field))], FLOW_CODEC)
     write_shard(shards["flow"].path(0), [("x", flow)])
-    feeds = feeds_for(Inputs(**{name: {"frames": 1, "size": 64} for name in shards}))
+    feeds = Inputs(**{name: {"frames": 1, "size": 64} for name in shards}).declared()
     clips, training = [Clip("x", "a", "", ())], Training(epochs=1, lr=1)
-    samples = TrainingSamples(Source(feeds, shards), clips, ["a"], training)
+    samples = TrainingSamples(ShardReader(feeds, shards), clips, ["a"], training)
     batch, _ = default_collate([samples[0, place, 0] for place in range(12)])
     bright = feeds["stills"].batch(batch["stills"])[:, 0] > 0
     in_motion = feeds["flow"].batch(batch["flow"])[:, 0].abs() * FLOW_UNIT > 6
@@ -168,7 +169,7 @@ def test_golden_flow():
     dense = flow_cache.pairs_for(np.arange(12) / 30, FlowInput(frames=2, step=0.08).cache)
     assert [pair[1:3] for pair in dense] == [(0, 2), (2, 4), (5, 7), (7, 9)]
     field = np.float32([[[0, 1], [-1, 20], [-99, 99], [0.07, 0.08]]] * 2)
-    x, y = flow_cache.codes_of(flow_cache.to_picture(field))
+    x, y = flow_cache.codes_of(flow_cache.to_frame(field))
     assert (x[0].tolist(), y[0].tolist()) == ([128, 122, 0, 128], [134, 255, 255, 129])
 
 

@@ -9,11 +9,11 @@ from torch.utils.data import default_collate
 
 from actionmill.config.settings import FrameSettings, Runtime, Training
 from actionmill.datasets.clips import Clip
-from actionmill.inputs.loading import HeldSource, TrainingSamples
+from actionmill.inputs.loading import MemoryReader, TrainingSamples
 from actionmill.inputs.pixels import on_device
 from actionmill.models.catalog import Catalog
 from actionmill.models.saved import build_network
-from actionmill.runtime.devices import claim
+from actionmill.runtime.devices import set_up_job
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import PackedVideo
@@ -42,7 +42,7 @@ def network_and_samples(name, folder):
             nn.init.constant_(layer.weight, 0.1)  # or no gradient would enter the block
     video = encode_quickly(folder / "video.avi", drifting_texture(40, (160, 128)))
     frames = PackedVideo.of(frames_to_cache(video, FrameSettings()))
-    source = HeldSource.of(frames, model.inputs, 1).for_pathways(
+    source = MemoryReader.of(frames, model.inputs, 1).for_pathways(
         network.pathways_where(frozen=False)
     )
     plain_descent = Training(epochs=1, lr=1, batch_size=4, momentum=0, weight_decay=0)
@@ -51,7 +51,7 @@ def network_and_samples(name, folder):
 
 def plain_step(network, samples, batch, device, dtype=None):
     """The loss, and all gradients as one vector."""
-    network, feeds = copy.deepcopy(network).to(device), samples.source.feeds
+    network, feeds = copy.deepcopy(network).to(device), samples.source.inputs
     inputs = {n: feeds[n].batch(on_device(batch[0][n], device)).contiguous() for n in feeds}
     with torch.autocast(device.type, dtype, enabled=bool(dtype)):
         outputs = network(inputs)
@@ -84,7 +84,7 @@ def test_step_agrees_with_the_cpu(name, precision, settings, tmp_path, monkeypat
         packed, _ = default_collate([samples[epoch, place, 0] for place in range(4)])
         return packed, torch.tensor([0, 1, 1, 3]).roll(epoch)
 
-    hardware = claim(Runtime(device="cuda"), precision, cores=1)
+    hardware = set_up_job(Runtime(device="cuda"), precision, cores=1)
     loss, gradient = plain_step(network, samples, batch(0), torch.device("cpu"))
     # Rounding grows through a deep network. The tuned step may err as much as plain autocast.
     _, rounded = plain_step(network, samples, batch(0), hardware.device, DTYPES[precision])

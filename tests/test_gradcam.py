@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from actionmill.config.settings import Model
 from actionmill.evaluation.gradcam import grad_cam
+from actionmill.models.model_settings import Model
 from actionmill.models.network import Pathway
 from actionmill.models.saved import build_network
 

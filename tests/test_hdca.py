@@ -9,11 +9,12 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.config.settings import Inputs
-from actionmill.models import tuning
+from actionmill.inputs.kinds import Inputs
+from actionmill.models import hdca, tuning
 from actionmill.models.catalog import Catalog
 from actionmill.models.hdca import contrastive
-from actionmill.models.hdca import network as hdca
+from actionmill.models.hdca.network import HDCA
+from actionmill.workflow.plan.cost import count_gmacs, most_gmacs
 from actionmill.workflow.project import template
 
 SMALL = hdca.Options(spatial_width=4, temporal_width=4, blocks=(1, 2), dropout=0)
@@ -66,7 +67,7 @@ def test_losses_follow_the_equations(labels, tau, seed):
 
 
 def small_network():
-    network = hdca.HDCA(SMALL, 3).double()
+    network = HDCA(SMALL, 3).double()
     for weights in network.parameters():  # as built, residual branches are silent
         weights.data += 0.1 * torch.randn_like(weights)
     return network
@@ -94,7 +95,7 @@ def test_each_pathway_gets_the_gradient_of_its_own_equation():
 
 def test_projection_heads_are_trained():
     inputs, labels = small_batch()
-    network = hdca.HDCA(SMALL.model_copy(update={"projection": 8}), 3)
+    network = HDCA(SMALL.model_copy(update={"projection": 8}), 3)
     outputs = network({name: x.float() for name, x in inputs.items()})
     network.losses(outputs, labels)["intra_group"].backward()
     assert all(head[0].weight.grad.any() for head in network.projections.values())
@@ -123,7 +124,7 @@ def test_projection_heads_are_trained():
     ],
 )
 def test_table_1(name, shape, stem, stages, parameters, gmacs):
-    body = hdca.HDCA(hdca.Options(), 51).pathways[name].body.eval()
+    body = HDCA(hdca.Options(), 51).pathways[name].body.eval()
     x, shapes = torch.zeros(1, *shape), []
     with torch.no_grad(), FlopCounterMode(display=False) as flops:
         for layer in [*body[0], *body[1:]]:
@@ -139,21 +140,13 @@ def test_table_1(name, shape, stem, stages, parameters, gmacs):
 
 
 @pytest.mark.parametrize("name", ["hdca", "hdca-small", "hdca-tiny"])
-def test_estimated_cost_is_near_the_counted_one(name):
+def test_cost_is_counted_and_its_quick_bound_holds(name):
     model = Catalog(template() / "params.yaml").model(name)
-    options, image, clip = (
-        hdca.Options(**model.options),
-        model.inputs.super_image,
-        model.inputs.clip,
-    )
-    side = image.size * {4: 2, 8: 3}[image.frames]
-    inputs = {
-        "super_image": torch.zeros(1, 3, side, side),
-        "clip": torch.zeros(1, 3, clip.frames, clip.size, clip.size),
-    }
+    inputs = {name: torch.zeros(1, *each.shape) for name, each in model.inputs.declared().items()}
     with torch.no_grad(), FlopCounterMode(display=False) as flops:
-        hdca.HDCA(options, 10).eval()(inputs)
-    assert options.gmacs(model.inputs) == pytest.approx(flops.get_total_flops() / 2e9, rel=0.2)
+        HDCA(hdca.Options(**model.options), 2).eval()(inputs)
+    assert count_gmacs(model) == (pytest.approx(flops.get_total_flops() / 2e9), 0)
+    assert most_gmacs(model)[0] > flops.get_total_flops() / 2e9
 
 
 def test_tuned_network_computes_what_the_plain_one_does():

@@ -11,10 +11,10 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from actionmill.config.settings import Runtime, Training
-from actionmill.models import tuning
+from actionmill.models import htb_resnest, tuning
 from actionmill.models.htb_resnest import histogram, sorting
-from actionmill.models.htb_resnest import network as htb_resnest
 from actionmill.models.htb_resnest.factorised import Average, Conv, Kernels
+from actionmill.models.htb_resnest.network import SplitAttention
 from actionmill.runtime.devices import Hardware
 from actionmill.training.optimizer import learning_rate, optimizer_for
 from actionmill.training.step import Stepper
@@ -152,7 +152,7 @@ def test_average_pooling_is_torchs():
 
 
 def test_split_attention_mixes_each_channels_splits():
-    block, x = htb_resnest.SplitAttention(8, KERNELS).eval(), torch.randn(1, 8, 2, 3, 3)
+    block, x = SplitAttention(8, KERNELS).eval(), torch.randn(1, 8, 2, 3, 3)
     splits = block.splits(x)[0].split(8)
     logits = block.weigh(sum(splits).mean((1, 2, 3))[None, :, None, None]).flatten()
     for group, place in itertools.product(range(2), range(4)):

@@ -35,7 +35,7 @@ def put(files):
 def clips_with(files):
     put(files)
     return {
-        clip.name: (clip.label, clip.sides[0], clip.group) for clip in survey("mine", None).clips
+        clip.name: (clip.label, clip.subsets[0], clip.group) for clip in survey("mine", None).clips
     }
 
 

@@ -34,7 +34,7 @@ def test_all_of_ucf11_is_split_by_group(real_data):
     manifest = Manifest(BY_SOURCE, 4, [clip._replace(sha256=clip.video) for clip in clips])
     index = build_index(manifest, {}, IndexSettings())
     assert (len(index.clips), len(index.classes)) == (layout_of("ucf11").size, 11)
-    assert len({(clip.group, clip.sides) for clip in index.clips}) == 11 * 25
+    assert len({(clip.group, clip.subsets) for clip in index.clips}) == 11 * 25
     assert 0.17 < len(index.on(1, ["test"])) / 1600 < 0.23
 
 
@@ -43,7 +43,7 @@ def test_real_samples(real_data, dataset, classes, groups):
     clips = layout_of(dataset).clips(scan(real_data / "samples" / dataset))
     assert len({clip.label for clip in clips}) == classes
     assert len({clip.group for clip in clips}) == groups
-    assert {clip.sides for clip in clips} == {("train",)}
+    assert {clip.subsets for clip in clips} == {("train",)}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_kinetics_accounts_for_every_row_and_file(tmp_path, resave):
     better, corrupted = (f"{top}/-aaaaaaaaaa_000000_000010.mp4" for top in ("replacement", "train"))
     tables = {"train.csv": resave(TRAIN_ROWS), "val.csv": VAL_ROWS, "test.csv": "youtube_id\nx"}
     clips = kinetics_clips(tmp_path, [better, corrupted, "val/zumba/ccccccccccc.mkv"], tables)
-    assert [(clip.video, clip.label, *clip.sides) for clip in clips] == [
+    assert [(clip.video, clip.label, *clip.subsets) for clip in clips] == [
         (better, "air drumming", "train"),
         ("train/bbbbbbbbb_b.mp4", "zumba", "train"),
         ("val/zumba/ccccccccccc.mkv", "zumba", "test"),
@@ -103,7 +103,7 @@ def test_official_kinetics_tables(real_data, tmp_path):
     tables = {path.name: path.read_bytes() for path in real_data.glob("splits/kinetics400/*.csv")}
     video = "0wR5jVB-WPk_000417_000427.mp4"
     clips = kinetics_clips(tmp_path, [video], {"train.csv": TRAIN_ROWS, **tables})
-    assert Counter(clip.sides for clip in clips) == {("train",): 2, ("test",): 19906}
+    assert Counter(clip.subsets for clip in clips) == {("train",): 2, ("test",): 19906}
     assert len({clip.label for clip in clips}) == 400
     assert [clip.label for clip in clips if clip.video == video] == ["abseiling"]
 

@@ -21,6 +21,7 @@ from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.shards.layout import ShardSet
+from actionmill.workflow.jobs import Context, FramesJob, IndexJob
 from actionmill.workflow.stages import frames as frames_stage
 from actionmill.workflow.stages import index as index_stage
 from media import encode, encode_quickly
@@ -59,19 +60,24 @@ def run_index(header=None, rows=()):
     # Readers keep shards open, so each run gets its own.
     shards = ShardSet(Path(f"frames{len(list(Path().glob('frames*')))}").absolute(), 1)
     frames_stage.run(
-        shard=shards.path(0),
-        dataset="mine",
-        clips=manifest.cached_clips,
-        caps=FrameSettings(),
-        digests=DigestMemo({}),
+        FramesJob(
+            shard=shards.path(0),
+            dataset="mine",
+            clips=manifest.cached_clips,
+            caps=FrameSettings(),
+            digests=DigestMemo({}),
+        ),
+        Context(),
     )
     index_stage.run(
-        dataset="mine",
-        frames=shards,
-        settings=IndexSettings(),
-        protocol=manifest.protocol,
-        path=INDEX,
-        cores=1,
+        IndexJob(
+            dataset="mine",
+            frames=shards,
+            settings=IndexSettings(),
+            protocol=manifest.protocol,
+            path=INDEX,
+        ),
+        Context(),
     )
     return Index.read(INDEX)
 
@@ -84,14 +90,14 @@ def index_of(clips, links=None, own="by-source", **options):
 
 
 def subsets_of(index):
-    return {clip.name: clip.sides[0] for clip in index.clips}
+    return {clip.name: clip.subsets[0] for clip in index.clips}
 
 
 def divided(index, key):
     """The values of `key` that are in more than one subset."""
     subsets = defaultdict(set)
     for clip in index.clips:
-        subsets[key(clip)].add(clip.sides)
+        subsets[key(clip)].add(clip.subsets)
     return [value for value, found in subsets.items() if len(found) > 1]
 
 
@@ -219,7 +225,7 @@ def test_recordings_of_a_fixed_camera_stay_whole(protocol):
 def test_real_recordings_of_one_room_stay_whole(real_data, own):
     clips = [clip._replace(sha256=clip.video) for clip in own_clips(scan(real_data / "room"))]
     if own == "by-source":
-        clips = [clip._replace(sides=("train",)) for clip in clips]
+        clips = [clip._replace(subsets=("train",)) for clip in clips]
     index = index_of(clips, one_scene(clips), own)
     assert not divided(index, lambda clip: clip.video)
     assert all(clip.group == clip.video for clip in index.clips)

@@ -8,9 +8,10 @@ from torch.utils.data import DataLoader, default_collate
 from actionmill.config import settings
 from actionmill.datasets.clips import Clip
 from actionmill.inputs import crops
-from actionmill.inputs.kinds import ClipFeed, SuperImageFeed
-from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.clip import ClipInput
+from actionmill.inputs.loading import ShardReader, TrainingSamples
 from actionmill.inputs.pixels import MEAN, STD, cut, normalised_rgb
+from actionmill.inputs.super_image import SuperImageInput
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video import sampling
@@ -34,7 +35,7 @@ def as_pixels(normalised):
 
 
 def clip_feed(**changes):
-    return ClipFeed(settings.ClipInput(**{"frames": 4, "size": 16, "seconds": 0.4, **changes}))
+    return ClipInput(**{"frames": 4, "size": 16, "seconds": 0.4, **changes})
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -93,7 +94,7 @@ def test_three_crops_cover_the_long_side(portrait, tmp_path):
 
 def test_super_image_fills_its_grid_row_by_row(tmp_path):
     tiles = cached(encode(tmp_path / "tiles.mp4", grey_ramp(8)), tmp_path)
-    feed = SuperImageFeed(settings.SuperImageInput(frames=8, size=16))
+    feed = SuperImageInput(frames=8, size=16)
     sample = feed.sample(tiles, np.random.default_rng(0), flip=False)
     for image in (feed.batch(default_collate([sample]))[0], all_views(feed, tiles)[0, 1]):
         cells = [image[:, y : y + 16, x : x + 16] for y in (0, 16, 32) for x in (0, 16, 32)]
@@ -125,7 +126,7 @@ def samples_of(folder, labels, **training):
     video = encode_quickly(folder / "clip.avi", drifting_texture(40))
     shards = ShardSet(folder, 1)
     write_shard(shards.path(0), [("x", compress(frames_to_cache(video, settings.FrameSettings())))])
-    source = Source({"clip": clip_feed(crop="random")}, {"clip": shards})
+    source = ShardReader({"clip": clip_feed(crop="random")}, {"clip": shards})
     clips = [Clip("x", label, "", ()) for label in labels]
     training = settings.Training(epochs=2, lr=1, **training)
     return TrainingSamples(source, clips, sorted(set(labels)), training)

@@ -1,13 +1,14 @@
-"""Pictures that are made on demand, against the ones that the stages cache."""
+"""Frames that are made on demand, against the ones that the stages cache."""
 
 import numpy as np
 import pytest
 
-from actionmill.config.settings import FlowInput, FrameSettings
+from actionmill.config.settings import FrameSettings
+from actionmill.inputs.flow import FlowInput
 from actionmill.video import decode, seeking
-from actionmill.video.derived import flow_packets
+from actionmill.video.flow.flow_cache import flow_frames
 from actionmill.video.on_demand import FlowOnDemand, FramesOnDemand
-from actionmill.video.packets import PackedVideo
+from actionmill.video.packets import FLOW_CODEC, PackedVideo, compress
 from media import drifting_texture, encode, mean_error, rgb_frames
 
 CAPS = FrameSettings()
@@ -19,7 +20,10 @@ def test_flow_on_demand_is_the_shards_to_the_byte(tmp_path, step):
     frames = drifting_texture(80)[np.cumsum(np.arange(40) % 3)]
     video = PackedVideo.of(decode.frames_to_cache(encode(tmp_path / "v.mp4", frames), CAPS))
     cache = FlowInput(frames=8, step=step).cache
-    stored, lazy = PackedVideo.in_memory(flow_packets(video, cache)), FlowOnDemand(video, cache, 2)
+    stored, lazy = (
+        PackedVideo.in_memory(compress(flow_frames(video, cache), FLOW_CODEC)),
+        FlowOnDemand(video, cache, 2),
+    )
     assert lazy.times.tolist() == stored.times.tolist()
     assert (lazy.width, lazy.height) == (stored.width, stored.height)
     for wanted in [5, 5, 7], [0, 5, 6]:
@@ -66,4 +70,4 @@ def test_real_files_give_the_same_times_and_frames_on_demand(real_data):
             whole = list(decode.frames_to_cache(path, CAPS))
             assert times == pytest.approx([frame.seconds for frame in whole], abs=1e-6), path
             (last,) = seeking.frames_at(path, CAPS, times[-1:])
-            assert np.array_equal(last.picture.to_ndarray(), whole[-1].picture.to_ndarray()), path
+            assert np.array_equal(last.image.to_ndarray(), whole[-1].image.to_ndarray()), path

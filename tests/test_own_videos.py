@@ -1,6 +1,7 @@
 """Datasets as users bring them: awkward, growing, and with leaks that no name gives away."""
 
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from actionmill.config.settings import FrameSettings
 from actionmill.storage.files import read_csv
 from actionmill.video import decode
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
-from actionmill.workflow.plan import disk
+from actionmill.workflow.plan.preparation import check_room
 from actionmill.workflow.project import template
 from media import drifting_texture, encode, encode_quickly
 from projects import coloured_video
@@ -46,8 +47,8 @@ def test_five_videos_with_one_frame_and_4k_portrait_among_them(project):
 
 def test_stretches_of_a_long_recording_are_clips(project):
     frames = np.tile(drifting_texture(10, (32, 24)) // 3, (120, 1, 1, 1))
-    for stretch, part in enumerate(np.split(frames, 12)):
-        part[..., stretch % 2] += 100 + 4 * stretch
+    for segment, part in enumerate(np.split(frames, 12)):
+        part[..., segment % 2] += 100 + 4 * segment
     encode(project.root / "data/raw/mine/all.mp4", frames, fps=10)
     rows = [f"all.mp4;{['red', 'green'][n % 2]};{10 * n};{10 * n + 9},5\n" for n in range(12)]
     table = "File;Class;Start;End\n" + "".join(rows) + "all.mp4;red;500;510\n"
@@ -68,10 +69,10 @@ def test_seeking_gives_the_frames_that_reading_on_would(name, tmp_path, monkeypa
     whole = list(frames_to_cache(path, FrameSettings()))
     decoded, timed = [], decode.timed
     monkeypatch.setattr(decode, "timed", lambda *a: (decoded.append(f) or f for f in timed(*a)))
-    stretch = list(frames_to_cache(path, FrameSettings(), start=30.3, end=31.3))
-    assert [frame.seconds for frame in stretch] == pytest.approx(np.arange(10) / 10)
-    for ours, theirs in zip(stretch, whole[303:313], strict=True):
-        assert np.array_equal(ours.picture.to_ndarray(), theirs.picture.to_ndarray())
+    segment = list(frames_to_cache(path, FrameSettings(), start=30.3, end=31.3))
+    assert [frame.seconds for frame in segment] == pytest.approx(np.arange(10) / 10)
+    for ours, theirs in zip(segment, whole[303:313], strict=True):
+        assert np.array_equal(ours.image.to_ndarray(), theirs.image.to_ndarray())
     assert len(decoded) < 100 or name.endswith("h264")  # a bare stream has no timestamps
 
 
@@ -83,7 +84,7 @@ def test_video_past_a_limit_is_refused_from_its_header(tmp_path):
 
 
 def test_run_whose_shards_will_not_fit_is_refused_before_any_job(project, monkeypatch):
-    monkeypatch.setattr(disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     project.set("frames.max_fps", 20)
     with pytest.raises(actionmill.InputError, match="The shards need about"):
         project.build("reports/my_set_own.json")
@@ -93,12 +94,12 @@ def test_run_whose_shards_will_not_fit_is_refused_before_any_job(project, monkey
 def test_room_is_checked_on_each_disk(tmp_path, monkeypatch):
     roomy, tight = tmp_path / "frames/mine", Path("/dev/flow/mine")
     free = {tmp_path: 100, Path("/dev"): 10}
-    monkeypatch.setattr(disk.shutil, "disk_usage", lambda path: SimpleNamespace(free=free[path]))
-    disk.check_room({roomy: 95, tight: 9})
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free[path]))
+    check_room({roomy: 95, tight: 9})
     with pytest.raises(actionmill.InputError, match="and /dev has"):
-        disk.check_room({roomy: 1, tight: 11})
+        check_room({roomy: 1, tight: 11})
     with pytest.raises(actionmill.InputError, match="The shards need about"):
-        disk.check_room({roomy: 60, tmp_path / "tiles": 60})
+        check_room({roomy: 60, tmp_path / "tiles": 60})
 
 
 def test_edited_index_is_rebuilt_and_a_damaged_record_of_the_draw_is_named(project):

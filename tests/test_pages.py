@@ -18,6 +18,7 @@ from actionmill.report import media
 from actionmill.report.drawing import label
 from actionmill.report.tables import Table
 from actionmill.storage.files import read_csv
+from actionmill.workflow.jobs import Context, OverviewJob
 from actionmill.workflow.stages import overview
 from browser import Browser
 from media import drifting_texture, encode_quickly
@@ -41,7 +42,7 @@ def browser():
 
 
 def assert_sound(browser, page):
-    """It stands alone, shows every picture, raises no error and fits a phone."""
+    """It stands alone, shows every frame, raises no error and fits a phone."""
     browser.visit(page, width=360)
     assert set(browser.each("[src], link", "(e.src || e.href).split(':')[0]")) == {"data"}
     assert all(browser.each("img", "e.naturalWidth"))
@@ -164,7 +165,7 @@ def test_overview_tells_a_real_lead_from_noise(tmp_path, browser):
     ]
     page = tmp_path / INDEX
     current = [*(each.summary for each in reports), invented.page_of(reports[0])]
-    overview.run(current=current, stale=[], page=page)
+    overview.run(OverviewJob(current=current, stale=[], page=page), Context())
     assert_sound(browser, page)
     verdicts = browser.each(
         ".comparisons tbody tr", "[0, -1].map(n => [...e.cells].at(n).innerText)"

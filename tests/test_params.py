@@ -6,7 +6,7 @@ import pytest
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.models.registry import find_network
-from actionmill.models.source_code import source_key
+from actionmill.storage.source_code import source_key
 from actionmill.workflow.project import template
 
 
@@ -85,21 +85,21 @@ def test_mistakes_are_named(catalog, text, message):
 
 
 def test_a_models_key_follows_its_code_and_imports_but_not_its_comments(tmp_path, monkeypatch):
-    models = shutil.copytree(find_network("hdca").parent, tmp_path / "models")
-    monkeypatch.setattr("actionmill.models.source_code._PACKAGE", tmp_path)
+    models = shutil.copytree(find_network("hdca").parents[1], tmp_path / "models")
+    monkeypatch.setattr("actionmill.storage.source_code._PACKAGE", tmp_path)
 
     def key_after(file, old, new):
         source = (models / file).read_text()
         assert old in source
         (models / file).write_text(source.replace(old, new))
-        return source_key(models / "hdca.py")
+        return source_key(models / "hdca/__init__.py")
 
-    original = source_key(models / "hdca.py")
-    assert key_after("hdca.py", "# Table 1", "# The table") == original
-    assert key_after("hdca.py", '"""HDCA: ', '"""') == original
+    original = source_key(models / "hdca/__init__.py")
+    assert key_after("hdca/network.py", "# Table 1", "# The table") == original
+    assert key_after("hdca/network.py", '"""HDCA', '"""') == original
     assert key_after("tuning.py", "nn.Identity()", "nn.Sequential()") == original
-    edited = key_after("hdca.py", "_EXPANSION = 4", "_EXPANSION = 2")
-    assert len({original, edited, key_after("contrastive.py", ".mean()", ".sum()")}) == 3
+    edited = key_after("hdca/network.py", "_EXPANSION = 4", "_EXPANSION = 2")
+    assert len({original, edited, key_after("hdca/contrastive.py", ".mean()", ".sum()")}) == 3
 
 
 def test_suffixes_and_per_dataset_settings(catalog):

@@ -21,7 +21,7 @@ from projects import coloured_video
 FROZEN_NORMS = """
 from torch import nn
 
-from actionmill.models.hdca import network as hdca
+from actionmill.models import hdca
 
 
 def build(options, inputs, classes):

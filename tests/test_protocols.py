@@ -12,7 +12,7 @@ from actionmill.datasets.splits.protocols import build_index
 
 
 def index_of(clips, protocol=None, *, alike=(), earlier=None, **settings):
-    """`alike` holds pairs of names whose pictures show one scene."""
+    """`alike` holds pairs of names whose frames show one scene."""
 
     def look_alikes(usable):
         rows = {clip.name: row for row, clip in enumerate(usable)}
@@ -29,7 +29,7 @@ def clip(name, group=None, **more):
 
 
 def sides_of(index):
-    return {each.name: each.sides[0] for each in index.clips}
+    return {each.name: each.subsets[0] for each in index.clips}
 
 
 GROUPED = [clip(f"{c}{g}-{n}", f"{c}{g}") for c in "ab" for g in range(25) for n in range(4)]
@@ -49,7 +49,7 @@ def test_no_source_or_copy_lands_on_two_sides(protocol, rows, share, groups_span
     ]
     index = index_of(clips, protocol, test_fraction=share, val_fraction=share)
     for mark in "group", "sha256":
-        placed = {(getattr(each, mark), each.sides) for each in index.clips}
+        placed = {(getattr(each, mark), each.subsets) for each in index.clips}
         assert len(placed) == len(dict(placed))
     if protocol == "by-source":
         assert {each.label for each in index.on(1, ["train"])} == set(index.classes)
@@ -58,7 +58,7 @@ def test_no_source_or_copy_lands_on_two_sides(protocol, rows, share, groups_span
 @pytest.mark.parametrize("protocol", ["kfold", "group-kfold"])
 def test_each_clip_is_tested_in_one_fold(protocol):
     index = index_of(GROUPED, protocol)
-    assert {each.sides.count("test") for each in index.clips} == {1}
+    assert {each.subsets.count("test") for each in index.clips} == {1}
     for fold in range(1, 6):
         assert Counter(each.label for each in index.on(fold, ["test"])) == {"a": 20, "b": 20}
         assert index.on(fold, ["val"])
@@ -123,7 +123,7 @@ def test_stretches_of_one_recording_split_but_overlapping_ones_stay_together():
         for start in starts
     ]
     index = index_of(clips)
-    assert len({(each.start // 10, each.sides) for each in index.clips}) == 10
+    assert len({(each.start // 10, each.subsets) for each in index.clips}) == 10
     assert len(index.on(1, ["test"])) == 4
 
 
@@ -138,6 +138,6 @@ def test_the_source_that_is_most_of_a_class_is_trained_on():
 
 
 def test_the_users_own_validation_clips_stay_as_they_are():
-    clips = [each._replace(sides=("val",)) if each.name == "a0" else each for each in LOOSE]
+    clips = [each._replace(subsets=("val",)) if each.name == "a0" else each for each in LOOSE]
     grown = index_of([*clips, clip("a-new")], alike=[("a-new", "a0")], earlier=index_of(clips))
     assert [each.name for each in grown.on(1, ["val"])] == ["a0"]

@@ -36,8 +36,7 @@ def test_init_overwrites_nothing(tmp_path):
 
 def test_planning_and_the_data_stages_import_no_torch(project):
     stages = ", ".join(
-        f"actionmill.workflow.stages.{name}"
-        for name in ("frames", "tiles", "flow", "index", "report")
+        f"actionmill.workflow.stages.{name}" for name in ("frames", "derived", "index", "report")
     )
     script = (
         f"import sys, actionmill.cli.app, {stages}\n"
@@ -58,7 +57,7 @@ def test_wheel_holds_the_project_files(tmp_path):
     assert (tmp_path / "site/actionmill/report/templates/page.css").exists()
     assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names
     assert "hardlink" in (tmp_path / "site/p/.dvc/config").read_text()
-    for name in "report/templates/page.css", "recipes.yaml", "py.typed":
+    for name in "report/templates/page.css", "models/recipes.yaml", "py.typed":
         assert (tmp_path / "site/actionmill" / name).exists()
 
 
@@ -66,14 +65,3 @@ def test_help_imports_no_torch(tmp_path):
     output = Project(tmp_path).run(sys.executable, "-X", "importtime", "-m", "actionmill", "--help")
     assert "predict" in output
     assert not re.search(r"\| +(torch|numpy)$", output, re.MULTILINE)
-
-
-def test_imports_run_down_the_layout_in_the_docs():
-    table = (template() / "docs/development.md").read_text().partition("## Layout")[2]
-    rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
-    level = {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)[./]", row)}
-    package = template() / "pipeline/actionmill"
-    for file in set(package.rglob("*.py")) - set(package.glob("__*.py")):
-        own = file.relative_to(package).parts[0].removesuffix(".py")
-        imported = re.findall(r"^ *from actionmill(?:\.| import )(\w+)", file.read_text(), re.M)
-        assert not [name for name in imported if level[name] < level[own]], file

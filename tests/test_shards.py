@@ -13,23 +13,23 @@ from hypothesis import strategies as st
 import actionmill
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
+from actionmill.inputs.stills import StillsInput
 from actionmill.storage.shards.layout import ShardSet, shard_of
 from actionmill.storage.shards.reader import MAX_OPEN_SHARDS, Shard, shard_holding
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo
 from actionmill.video.packets import compress
 from actionmill.video.sampling import spread
-from actionmill.video.tiles import tiles
 from actionmill.video.timing import TimedFrame
-from actionmill.workflow.plan.task import VERSIONS
+from actionmill.workflow.jobs import VERSIONS
 from media import cached, drifting_texture, encode, grey_ramp, indices_of, rgb_frames
 
 
 def packets_of(frames):
-    pictures = (av.VideoFrame.from_ndarray(each.copy(), "rgb24") for each in frames)
+    images = (av.VideoFrame.from_ndarray(each.copy(), "rgb24") for each in frames)
     return compress(
-        TimedFrame(index / 25, picture.reformat(format="yuv420p"))
-        for index, picture in enumerate(pictures)
+        TimedFrame(index / 25, image.reformat(format="yuv420p"))
+        for index, image in enumerate(images)
     )
 
 
@@ -42,9 +42,9 @@ def test_any_frames_equal_those_of_a_plain_decode(count, half_size, data, tmp_pa
     packets = list(packets_of(drifting_texture(count, (2 * half_size[0], 2 * half_size[1]))))
     decoder = av.CodecContext.create("mpeg2video", "r")
     plain = [
-        picture.to_ndarray(format="rgb24")
+        image.to_ndarray(format="rgb24")
         for packet in [*(av.Packet(each.data + bytes(64)) for each in packets), None]
-        for picture in decoder.decode(packet)
+        for image in decoder.decode(packet)
     ]
     path = tmp_path_factory.mktemp("shard") / "0.h5"
     write_shard(path, [("before", packets_of(grey_ramp(3))), ("clip", iter(packets))])
@@ -110,7 +110,7 @@ def test_newer_format_is_refused(tmp_path):
 )
 def test_tiles_spread_over_the_video(count, expected, tmp_path):
     video = cached(encode(tmp_path / "ramp.mp4", grey_ramp(count), fps=10), tmp_path)
-    write_shard(tmp_path / "tiles.h5", [("clip", compress(tiles(video, 4)))])
+    write_shard(tmp_path / "tiles.h5", [("clip", StillsInput(frames=4).derive(video))])
     assert indices_of(rgb_frames(Shard(tmp_path / "tiles.h5").video("clip"))) == expected
 
 
@@ -133,7 +133,7 @@ def test_golden_cache(tmp_path):
     assert video.times[:5] == pytest.approx([0, 0.04, 0.06, 0.1, 0.14])
     assert rgb_frames(video, [5])[0, 20, 30] == pytest.approx([158, 57, 28], abs=4)
     assert spread(video.times, 4).tolist() == [3, 9, 14, 20]
-    packets = list(compress(tiles(video, 24)))
+    packets = list(StillsInput(frames=24).derive(video))
     assert "".join("IPB"[each.kind] for each in packets) == "IPBPBPBPBPBIBPBPBPBPBPBI"
     # Another build of FFmpeg may round differently; another quantiser moves it further.
     assert sum(len(each.data) for each in packets) == pytest.approx(5242, rel=0.05)

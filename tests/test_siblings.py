@@ -33,14 +33,14 @@ def groups_of(count, pairs):
 
 
 def room(seed, tint=(1, 1, 1), size=(160, 120)):
-    """A picture with detail everywhere."""
+    """A frame with detail everywhere."""
     width, height = size
     blobs = np.random.default_rng(seed).uniform(70, 255, (height // 6, width // 6, 1)) * tint
     return cv2.resize(blobs.astype(np.uint8), size, interpolation=cv2.INTER_CUBIC)
 
 
 def take(backdrop, seed, count=24):
-    """A small figure that crosses a still picture."""
+    """A small figure that crosses a still frame."""
     frames = np.repeat(backdrop[None], count, axis=0)
     start, end = np.random.default_rng(seed).uniform(10, 110, (2, 2))
     for frame, centre in zip(frames, np.linspace(start, end, count).astype(int), strict=True):
@@ -64,7 +64,7 @@ def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
         ]
         manifest = Manifest("by-source", 4, clips)
         index = build_index(manifest, {}, IndexSettings(), look_alikes=lambda _: links)
-        tested = np.array([clip.sides == (TEST,) for clip in index.clips])
+        tested = np.array([clip.subsets == (TEST,) for clip in index.clips])
         leaks.append(np.isin(sources[tested], sources[~tested]).mean())
     print(f"leak: mean {np.mean(leaks):.3f}, worst {max(leaks):.3f}")
     assert np.quantile(leaks, 0.9) <= 0.05

@@ -15,9 +15,7 @@ from projects import ENVIRONMENT, REPORTS, coloured_video
 
 RETRAIN = {"train": 1, "score": 1, "report": 1}
 OWN = REPORTS[1]
-ENORMOUS_FRAMES = (
-    "from actionmill.workflow.plan import disk; disk._BYTES_PER_PIXEL['frames'] = 1e12"
-)
+ENORMOUS_FRAMES = "from actionmill.workflow.plan import cost; cost._BYTES_PER_PIXEL = 1e12"
 
 
 def test_first_run(built_project):

@@ -13,12 +13,13 @@ from actionmill.config import settings
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError, Paused
 from actionmill.evaluation.scorer import Scorer
-from actionmill.inputs.kinds import feeds_for
-from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.kinds import Inputs
+from actionmill.inputs.loading import ShardReader, TrainingSamples
 from actionmill.inputs.pixels import on_device
-from actionmill.models import tuning
-from actionmill.models.hdca import network as hdca
-from actionmill.runtime.devices import Hardware, claim
+from actionmill.inputs.stills import StillsInput
+from actionmill.models import hdca, tuning
+from actionmill.models.hdca.network import HDCA
+from actionmill.runtime.devices import Hardware, set_up_job
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import Shard
@@ -29,13 +30,12 @@ from actionmill.training.optimizer import learning_rate
 from actionmill.training.step import Stepper
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.packets import compress
-from actionmill.video.tiles import tiles
 from media import drifting_texture, encode_quickly
 
 CPU = Hardware(torch.device("cpu"), bf16=False, threads=1, workers=0)
 CLASSES = ["left", "right"]
 CLIPS = [Clip(f"{label}{number}", label, "", ()) for label in CLASSES for number in range(6)]
-INPUTS = settings.Inputs(
+INPUTS = Inputs(
     super_image={"frames": 4, "size": 16}, clip={"frames": 4, "size": 24, "seconds": 0.32}
 )
 
@@ -53,9 +53,9 @@ def source(tmp_path_factory):
 
     write_shard(shards["clip"].path(0), (packets(*each) for each in enumerate(CLIPS)))
     frames = Shard(shards["clip"].path(0))
-    tiled = ((clip.name, compress(tiles(frames.video(clip.name), 4))) for clip in CLIPS)
+    tiled = ((clip.name, StillsInput(frames=4).derive(frames.video(clip.name))) for clip in CLIPS)
     write_shard(shards["super_image"].path(0), tiled)
-    return Source(feeds_for(INPUTS), shards)
+    return ShardReader(INPUTS.declared(), shards)
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def train(source, tmp_path):
         torch.manual_seed(0)
         options = hdca.Options(spatial_width=4, temporal_width=8, blocks=(1,), dropout=0.1)
         samples = TrainingSamples(source, CLIPS, CLASSES, training)
-        step = Stepper(hdca.HDCA(options, 2), samples, hardware)
+        step = Stepper(HDCA(options, 2), samples, hardware)
         step.tune(runtime or settings.Runtime())
         checkpoint = tmp_path / "checkpoint.pt"
         callbacks = {"validate": validate, "must_pause": must_pause, "watch": watch}
@@ -92,7 +92,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
     ],
 )
 def test_learns_the_direction_of_motion(train, source, device, precision):
-    hardware = claim(settings.Runtime(device=device), precision, cores=1)
+    hardware = set_up_job(settings.Runtime(device=device), precision, cores=1)
     network, progress = train(hardware=hardware, epochs=40, optimizer="adamw")
     assert progress.history[-1]["loss"] < progress.history[0]["loss"] - 0.5
     scores = Scorer(network.pathways, source, settings.Testing(), hardware).scores(CLIPS, CLASSES)
@@ -209,12 +209,12 @@ def test_bf16_gradient_is_right_on_a_clip_shorter_than_the_kernel(frames, depth)
 @pytest.mark.parametrize(("side", "kernel", "stride"), [(8, 3, 2), (7, 3, 2), (9, 5, 2), (1, 3, 3)])
 def test_strided_depthwise_gradients_are_torchs(side, kernel, stride):
     layer = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False).double()
-    pictures = tuning.channels_last(torch.randn(2, 6, side, side + 1)).double().requires_grad_()
+    images = tuning.channels_last(torch.randn(2, 6, side, side + 1)).double().requires_grad_()
 
     network = torch.nn.Sequential(layer)
 
     def gradients():
-        return torch.autograd.grad(network(pictures).square().sum(), [pictures, layer.weight])
+        return torch.autograd.grad(network(images).square().sum(), [images, layer.weight])
 
     expected = gradients()
     tuning.for_bf16_training_on_cpu(network)

@@ -3,12 +3,14 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from actionmill.config.settings import BackboneOptions, FlowInput, StillsInput
 from actionmill.errors import InputError
+from actionmill.inputs.flow import FlowInput
+from actionmill.inputs.stills import StillsInput
 from actionmill.models.backbone import Backbone
 from actionmill.models.catalog import Catalog
 from actionmill.models.dualstream import fusions
 from actionmill.models.network import Network, Pathway
+from actionmill.models.options import BackboneOptions
 from actionmill.models.saved import build_network
 from actionmill.models.xclip import XClip
 from actionmill.workflow.project import template

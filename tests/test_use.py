@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import actionmill
 import stand_ins
 from actionmill.cli.app import app
-from actionmill.inference.timeline import stretches
+from actionmill.inference.timeline import segments
 from actionmill.report.summary import SplitResult
 from actionmill.storage.files import read_csv
 from actionmill.storage.paths import RunFolder
@@ -177,17 +177,17 @@ def test_timeline_holds_one_window_and_covers_every_moment():
     sizes = []
 
     def judge(frames):
-        pictures = [frame.picture for frame in frames]
-        sizes.append(len(pictures))
-        return np.bincount(pictures, minlength=2) / len(pictures)
+        images = [frame.image for frame in frames]
+        sizes.append(len(images))
+        return np.bincount(images, minlength=2) / len(images)
 
     hour = (TimedFrame(n / 10, n // 600 % 2) for n in range(36_005))
-    found = list(stretches(hour, judge, ["even", "odd"], window=4, threshold=0.6))
+    found = list(segments(hour, judge, ["even", "odd"], window=4, threshold=0.6))
     assert max(sizes) <= 41
     assert [each.start for each in found[1:]] == [each.end for each in found[:-1]]
     assert [each.start for each in found[:60]] == list(range(0, 3600, 60))
     assert found[-1].end == 3600.5
-    (only,) = stretches([TimedFrame(0, 1)], judge, ["even", "odd"], 4, 0.6)
+    (only,) = segments([TimedFrame(0, 1)], judge, ["even", "odd"], 4, 0.6)
     assert only.label == "odd"
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from actionmill.errors import InputError
     from actionmill.inference.model import Prediction, TrainedModel, load
-    from actionmill.inference.timeline import Stretch
+    from actionmill.inference.timeline import Segment
     from actionmill.video.decode import read_video
     from actionmill.video.flow.methods import optical_flow
     from actionmill.workflow.shard_dataset import ShardDataset
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "Prediction",
+    "Segment",
     "ShardDataset",
-    "Stretch",
     "TrainedModel",
     "load",
     "optical_flow",
@@ -27,7 +27,7 @@ _HOMES = {
     "InputError": "errors",
     "Prediction": "inference.model",
     "ShardDataset": "workflow.shard_dataset",
-    "Stretch": "inference.timeline",
+    "Segment": "inference.timeline",
     "TrainedModel": "inference.model",
     "load": "inference.model",
     "optical_flow": "video.flow.methods",

@@ -13,7 +13,7 @@ from actionmill.errors import InputError, exiting_on_bad_input
 from actionmill.workflow.plan.dataset import VideosNeeded
 from actionmill.workflow.plan.placement import SUBMITTED_VARIABLE, Placement
 from actionmill.workflow.plan.session import Session
-from actionmill.workflow.plan.task import VERSIONS
+from actionmill.workflow.jobs import SHARD_STAGES, VERSIONS
 from actionmill.workflow.plan.tickets import FOLDER_VARIABLE, announced_runtime
 
 garbage_collection.collect_rarely()

@@ -1,7 +1,4 @@
 MANIFEST = "data/manifest/{dataset}/manifest.json"
-FRAMES = "data/frames/{dataset}/{settings}/{shard}.stamp"
-TILES = "data/tiles/{dataset}/{settings}/{shard}.stamp"
-FLOW = "data/flow/{dataset}/{settings}/{shard}.stamp"
 INDEX = "data/index/{dataset}{protocol}.csv"
 
 
@@ -31,43 +28,23 @@ rule manifest:
         RUN_JOB
 
 
-rule frames:
-    input:
-        planned(FRAMES),
-    output:
-        update(FRAMES),
-    log:
-        "logs/frames/{dataset}/{settings}/{shard}.log",
-    resources:
-        host_cpus=1,
-    shell:
-        RUN_JOB
+# The rules frames, tiles and flow, and one for any other kind of input that has a cache.
+for stage in SHARD_STAGES:
+    SHARD = "data/" + stage + "/{dataset}/{settings}/{shard}.stamp"
 
-
-rule tiles:
-    input:
-        planned(TILES),
-    output:
-        update(TILES),
-    log:
-        "logs/tiles/{dataset}/{settings}/{shard}.log",
-    resources:
-        host_cpus=1,
-    shell:
-        RUN_JOB
-
-
-rule flow:
-    input:
-        planned(FLOW),
-    output:
-        update(FLOW),
-    log:
-        "logs/flow/{dataset}/{settings}/{shard}.log",
-    resources:
-        host_cpus=1,
-    shell:
-        RUN_JOB
+    rule:
+        name:
+            stage
+        input:
+            planned(SHARD),
+        output:
+            update(SHARD),
+        log:
+            "logs/" + stage + "/{dataset}/{settings}/{shard}.log",
+        resources:
+            host_cpus=1,
+        shell:
+            RUN_JOB
 
 
 rule index:

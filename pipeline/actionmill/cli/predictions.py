@@ -14,7 +14,8 @@ from tqdm import tqdm
 from actionmill.datasets.layouts import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.inference.model import TrainedModel, load
-from actionmill.inference.timeline import Stretch
+from actionmill.inference.timeline import Segment
+from actionmill.runtime.devices import configure_process
 from actionmill.storage.files import as_text, replacing, write_csv
 from actionmill.storage.mp4 import check_writable
 from actionmill.video.decode import UnreadableVideo
@@ -30,6 +31,7 @@ class Timeline(NamedTuple):
 
 def announced(folder: Path, split: int | None) -> TrainedModel:
     model = load(folder, split)
+    configure_process(model.hardware)
     calibration = (
         "calibrated on held-out clips"
         if model.calibrated
@@ -58,16 +60,16 @@ def predict(
 
     def rows_of(video: Path) -> list[Row]:
         if timeline:
-            stretches = list(model.timeline(video, **timeline._asdict()))
-            rows = [stretch._asdict() for stretch in stretches]
+            segments = list(model.timeline(video, **timeline._asdict()))
+            rows = [segment._asdict() for segment in segments]
         else:
             prediction = model.predict(video)
-            stretches = [Stretch(0, math.inf, prediction.label, prediction.probability)]
+            segments = [Segment(0, math.inf, prediction.label, prediction.probability)]
             rows = [{"label": label, "probability": p} for label, p in prediction.top(top)]
         if rendered:
             from actionmill.inference.render import render
 
-            render(video, stretches, rendered[video])
+            render(video, segments, rendered[video])
             print(f"Wrote {printable(str(rendered[video]))}", file=sys.stderr)
         return rows
 

@@ -1,6 +1,6 @@
 """Typed settings. docs/settings.md describes each one for users."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -20,6 +20,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    other_keys: ClassVar[tuple[str, ...]] = ()  # valid in params.yaml, and resolved beforehand
 
     @field_validator("*", mode="before")
     @classmethod
@@ -66,64 +67,6 @@ Protocol = Literal["official", "by-source", "group-kfold", "random", "kfold"]
 Fusion = Literal[
     "average", "cross-validated", "fitted", "weighted", "max", "concat", "svm", "conv3d", "bilinear"
 ]
-Zoom = Annotated[float, Field(ge=1)]
-
-
-class Input(Settings):
-    frames: int = Field(ge=1, le=512)
-    size: int = Field(default=224, ge=16, le=1024, multiple_of=2)
-    crop: Literal["multi-scale", "center", "random", "whole", "padded"] = "multi-scale"
-    zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
-
-    stage: ClassVar[str] = "frames"  # the one whose shards it is read from
-
-    @property
-    def sees_whole_frame(self) -> bool:
-        return self.crop in ("whole", "padded")
-
-    @property
-    def cache(self) -> "int | FlowCache | None":
-        """What decides those shards' content, beyond the frames."""
-        return None
-
-
-class Augmentation(Settings):
-    """HTB-ResNeSt's. Shifts are shares of the crop's side, and angles are degrees."""
-
-    scale: Share = 0.2
-    shift: Share = 16 / 224
-    rotation: float = Field(default=10, ge=0, le=180)
-    joint_chance: float = Field(default=0.5, ge=0, le=1)
-    joint_shift: Share = 0.1
-    joint_rotation: float = Field(default=15, ge=0, le=180)
-    lightness: NonNegativeFloat = 10
-    chroma: NonNegativeFloat = 5
-    speed: Share = 0.2
-    skips: float = Field(default=0.5, ge=0, le=10)
-    drop_chance: float = Field(default=0.2, ge=0, le=1)
-    drop_share: Share = 0.25
-
-
-class ClipInput(Input):
-    """Frames spread over a fixed span of real time."""
-
-    seconds: PositiveFloat
-    differences: bool = False  # each frame's change to the next, in place of its colours
-    augment: Augmentation | None = None
-
-
-class StillsInput(Input):
-    """Frames spread over the whole video."""
-
-    stage = "tiles"
-
-    @property
-    def cache(self) -> int:
-        return self.frames
-
-
-class SuperImageInput(StillsInput):
-    """Stills laid out as a square grid."""
 
 
 class FlowCache(NamedTuple):
@@ -131,7 +74,7 @@ class FlowCache(NamedTuple):
 
     method: FlowMethod
     side: int
-    square: bool  # the picture is squeezed to side × side; else `side` caps its short side
+    square: bool  # the frame is squeezed to side × side; else `side` caps its short side
     fields: int
     step: float | None
     max_fields: int
@@ -140,44 +83,6 @@ class FlowCache(NamedTuple):
         size = f"{self.side}x{self.side}" if self.square else f"{self.side}px"
         dense = f"-{self.step}s-{self.max_fields}" if self.step else ""
         return f"{self.method}-{size}-{self.fields}{dense}"
-
-
-class FlowInput(Input):
-    """Stacks of `frames` flow fields: one stack across the video or, with `step`, dense ones."""
-
-    method: FlowMethod = "tvl1"
-    step: float | None = Field(default=None, ge=0.01)
-    max_fields: int = Field(default=256, ge=1, le=100_000)
-    short_side: int = Field(default=128, ge=16, le=1000, multiple_of=2)
-    segments: int = Field(default=1, ge=1, le=64)
-    remove_mean: bool = False
-
-    stage = "flow"
-
-    @property
-    def cache(self) -> FlowCache:
-        square = self.crop == "whole"
-        side = self.size if square else self.short_side
-        bound = max(self.max_fields, self.frames) if self.step else self.frames
-        return FlowCache(self.method, side, square, self.frames, self.step, bound)
-
-
-class Inputs(Settings):
-    """What a model reads. The plan, the loader and the scorer all follow this declaration."""
-
-    super_image: SuperImageInput | None = None
-    clip: ClipInput | None = None
-    stills: StillsInput | None = None
-    flow: FlowInput | None = None
-
-    def declared(self) -> dict[str, Input]:
-        return {name: settings for name, settings in self if settings is not None}
-
-    @model_validator(mode="after")
-    def _needs_one(self) -> Self:
-        if not self.declared():
-            raise ValueError(f"give at least one of {', '.join(type(self).model_fields)}")
-        return self
 
 
 class Training(Settings):
@@ -214,53 +119,6 @@ class Testing(Settings):
     clips: int = Field(default=10, ge=1, le=100)
     crops: int = Field(default=3, ge=1, le=10)
     enlarge: float = Field(default=1.143, ge=0.5, le=4)
-
-
-class BackboneOptions(Settings):
-    name: str  # of a timm model
-    pretrained: bool = True
-    weights: str | None = None  # a local file in place of the download
-
-
-class NetworkOptions(Settings):
-    """The base of each network file's `Options`."""
-
-    def pretrained_backbones(self) -> list[BackboneOptions]:
-        return [
-            value for _, value in self if isinstance(value, BackboneOptions) and value.pretrained
-        ]
-
-    def files(self) -> list[str]:
-        """Local files whose content decides the result."""
-        return [each.weights for each in self.pretrained_backbones() if each.weights]
-
-    def gmacs(self, inputs: Inputs) -> float | None:
-        """Roughly the billions of multiply-adds in one sample, for the estimate of a run's cost."""
-        return None
-
-
-class Model(Settings):
-    network: str
-    options: dict[str, Any] = {}
-    inputs: Inputs
-    train: Training
-    init_from: str | None = None  # a trained model's folder, to fine-tune
-    test: Testing = Testing()
-    fusion: Fusion = "average"
-    hold_out: bool = False
-    protocol: Protocol | None = None  # None for the dataset's own
-    splits: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
-
-    @property
-    def holds_out(self) -> bool:
-        """Whether validation clips choose something, and so are not trained on."""
-        fits_on_validation = self.fusion not in ("average", "max", "cross-validated")
-        return self.hold_out or self.train.keep == "best" or fits_on_validation
-
-    def for_training(self) -> dict[str, Any]:
-        return self.model_dump(
-            mode="json", include={"network", "options", "inputs", "train", "init_from"}
-        )
 
 
 class Study(Settings):

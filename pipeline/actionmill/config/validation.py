@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from actionmill.config.settings import Model, Settings
+from actionmill.config.settings import Settings
 from actionmill.errors import InputError, suggest
 
 S = TypeVar("S", bound=Settings)
@@ -50,7 +50,7 @@ def _explain(kind: type[Settings], problem: ErrorDetails, where: tuple[str, ...]
         for parent in location[:-1]:
             annotation: Any = kind.model_fields[parent].annotation
             kind = (get_args(annotation) or [annotation])[0]
-        keys = [*kind.model_fields, *["base", "per_dataset"] * (kind is Model)]
+        keys = [*kind.model_fields, *kind.other_keys]
         return f"{heading} is not a setting. {suggest(location[-1], keys)}"
     if problem["type"] == "missing":
         return f"{heading} is missing. Add it."

@@ -14,7 +14,7 @@ class Clip(NamedTuple):
     video: str  # the path under the dataset's folder
     label: str  # empty for a video that no list or class folder names
     group: str  # clips cut from one source share it; empty if the path fits no class folder
-    sides: tuple[str, ...]  # for each split: train, val, test or empty
+    subsets: tuple[str, ...]  # for each split: train, val, test or empty
     start: float | None = None
     end: float | None = None
     size: int = 0

@@ -47,15 +47,15 @@ class Index:
         return sorted({clip.label for clip in self.clips})
 
     def on(self, split: int, sides: Collection[str]) -> list[Clip]:
-        return [clip for clip in self.clips if clip.sides[split - 1] in sides]
+        return [clip for clip in self.clips if clip.subsets[split - 1] in sides]
 
     def write(self, path: Path) -> None:
         table, left_out, about, _ = index_files(path)
-        splits = [f"split{number + 1}" for number in range(len(self.clips[0].sides))]
+        splits = [f"split{number + 1}" for number in range(len(self.clips[0].subsets))]
         write_csv(
             table,
             ["video", "start", "end", "label", "group", *splits],
-            ([c.video, c.start, c.end, c.label, c.group, *c.sides] for c in self.clips),
+            ([c.video, c.start, c.end, c.label, c.group, *c.subsets] for c in self.clips),
         )
         write_csv(left_out, LeftOut._fields, self.left_out)
         digests = {clip.video: clip.sha256 for clip in self.clips}
@@ -71,7 +71,7 @@ class Index:
                 row["video"],
                 row["label"],
                 row["group"],
-                sides=tuple(side for column, side in row.items() if column.startswith("split")),
+                subsets=tuple(side for column, side in row.items() if column.startswith("split")),
                 start=float(row["start"]) if row["start"] else None,
                 end=float(row["end"]) if row["end"] else None,
                 sha256=digests[row["video"]],

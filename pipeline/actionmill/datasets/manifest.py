@@ -49,7 +49,7 @@ class Manifest:
         """A protocol's splits, counted from 1, without those that lack videos on a side."""
         if protocol not in (OFFICIAL, GIVEN):
             return list(range(1, 1 + (folds if protocol in K_FOLD else 1)))
-        columns = zip(*(clip.sides for clip in self.cached_clips), strict=True)
+        columns = zip(*(clip.subsets for clip in self.cached_clips), strict=True)
         return [number for number, sides in enumerate(columns, 1) if {TRAIN, TEST} <= set(sides)]
 
 
@@ -94,7 +94,7 @@ def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> M
     if layout.has_official_split:
         protocol = OFFICIAL
     else:
-        protocol = GIVEN if any(TEST in clip.sides for clip in clips) else BY_SOURCE
+        protocol = GIVEN if any(TEST in clip.subsets for clip in clips) else BY_SOURCE
     return Manifest(protocol, stored.shards if stored else _shard_count(clips), clips)
 
 

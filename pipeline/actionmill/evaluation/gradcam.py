@@ -11,7 +11,7 @@ from actionmill.models.network import Pathway
 
 
 def grad_cam(pathway: Pathway, inputs: Sequence[Tensor], which: int, label: int) -> Tensor | None:
-    """(pictures, h, w) from 0 to 1 over `inputs[which]`, in a batch of one sample.
+    """(frames, h, w) from 0 to 1 over `inputs[which]`, in a batch of one sample.
 
     None if no layer keeps that input's places apart. The pathway's weights must not require
     gradients, so that those outputs that do are the ones computed from this input.
@@ -52,7 +52,7 @@ def _prefix_tokens(pathway: Pathway) -> Iterator[tuple[nn.Module, int]]:
 
 
 def _as_grid(x: Tensor, prefix_tokens: int | None) -> Tensor | None:
-    """(pictures, h, w, channels). Inputs are square, which gives the axes of places away."""
+    """(frames, h, w, channels). Inputs are square, which gives the axes of places away."""
     if x.dim() == 3 and prefix_tokens is not None:
         patches = x[:, prefix_tokens:]
         side = math.isqrt(patches.shape[1])

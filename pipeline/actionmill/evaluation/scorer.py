@@ -12,7 +12,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import Probabilities, Scores
 from actionmill.inputs.base import Views
-from actionmill.inputs.loading import Source, VideoViews, class_numbers, loader
+from actionmill.inputs.loading import InputReader, VideoViews, class_numbers, loader
 from actionmill.inputs.pixels import on_device
 from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
@@ -29,7 +29,11 @@ _PIXELS_PER_PASS = {"cpu": 2**21, "mps": 2**24, "cuda": 2**25}
 
 class Scorer:
     def __init__(
-        self, pathways: Mapping[str, Pathway], source: Source, test: Testing, hardware: Hardware
+        self,
+        pathways: Mapping[str, Pathway],
+        reader: InputReader,
+        test: Testing,
+        hardware: Hardware,
     ) -> None:
         self._pathways = {
             name: tuning.place(tuning.for_inference(pathway), hardware.device)
@@ -37,7 +41,7 @@ class Scorer:
         }
         for pathway in self._pathways.values() if hardware.bf16 else ():
             tuning.cast_large_layers(pathway)
-        self._source, self._test, self._hardware = source.for_pathways(pathways), test, hardware
+        self._reader, self._test, self._hardware = reader.for_pathways(pathways), test, hardware
 
     def of_views(self, video: Mapping[str, Views]) -> dict[str, Output]:
         """Each pathway's features and logits as float32 (clips, crops, ...)."""
@@ -45,7 +49,7 @@ class Scorer:
 
     def each(self, clips: Sequence[Clip], keep: Callable[[dict[str, Output]], T]) -> list[T]:
         """What `keep` takes from each clip's outputs. The job's processes share the work."""
-        own = VideoViews(self._source, ranks.share_of(clips), self._test)
+        own = VideoViews(self._reader, ranks.share_of(clips), self._test)
         videos = loader(own, self._hardware, batch_size=None)
         bar = tqdm(videos, "scoring", leave=False, unit="video", disable=bool(ranks.rank()) or None)
         return ranks.reunite([keep(self.of_views(video)) for video in bar])
@@ -58,19 +62,19 @@ class Scorer:
     @torch.inference_mode()
     def _run(self, pathway: Pathway, video: Mapping[str, Views]) -> Output:
         device, crops = self._hardware.device, self._test.crops
-        feeds = [self._source.feeds[name] for name in pathway.reads]
+        kinds = [self._reader.inputs[name] for name in pathway.reads]
         frames = [on_device(video[name].frames, device) for name in pathway.reads]
         windows = [video[name].windows for name in pathway.reads]
         # In a short video several clips are the same frames, which are run once.
         count = max(map(len, windows))
         joined = torch.cat([each.expand(count, -1) for each in windows], dim=1)
         distinct, distinct_of_clip = joined.unique(dim=0, return_inverse=True)
-        pixels = crops * sum(feed.settings.frames * feed.settings.size**2 for feed in feeds)
+        pixels = crops * sum(kind.frames * kind.size**2 for kind in kinds)
         outputs = []
         for chunk in distinct.split(max(1, _PIXELS_PER_PASS[device.type] // pixels)):
-            parts = zip(feeds, frames, chunk.split([w.shape[1] for w in windows], 1), strict=True)
+            parts = zip(kinds, frames, chunk.split([w.shape[1] for w in windows], 1), strict=True)
             inputs = [
-                tuning.channels_last(feed.view_batch(its, rows, crops)) for feed, its, rows in parts
+                tuning.channels_last(kind.view_batch(its, rows, crops)) for kind, its, rows in parts
             ]
             with self._hardware.autocast():
                 outputs.append(pathway(*inputs))

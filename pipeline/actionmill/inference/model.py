@@ -1,8 +1,8 @@
-"""A trained model, applied to video files along the very path that its test clips took."""
+"""Runs a saved model on videos, with the preprocessing used in evaluation."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -10,17 +10,18 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
-from actionmill.config.settings import FrameSettings, Model, Runtime
+from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import VAL, Clip
 from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scorer import Scorer, probabilities_of
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
-from actionmill.inference.timeline import Stretch, stretches
+from actionmill.inference.timeline import Segment, segments
 from actionmill.inputs.base import Views
-from actionmill.inputs.kinds import feeds_for
-from actionmill.inputs.loading import HeldSource, Source
+from actionmill.inputs.loading import MemoryReader
+from actionmill.models.model_settings import Model
 from actionmill.models.saved import load_model
-from actionmill.runtime.devices import claim
+from actionmill.runtime.devices import select_hardware
+from actionmill.storage import migration
 from actionmill.storage.model_folder import find_run, read_inference
 from actionmill.storage.paths import RunFolder
 from actionmill.video.decode import facts_of, frames_to_cache
@@ -60,20 +61,23 @@ def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -
 class TrainedModel:
     def __init__(self, run: RunFolder, device: Device) -> None:
         self.folder, (self.network, self.card) = run.path, load_model(run)
-        inference = read_inference(run, vars(self.card))
+        if migration.is_needed(run):
+            inference = migration.inference_of(
+                run, lambda kind: asdict(fit_fusion(kind, read_scores(run.scores, VAL)))
+            )
+        else:
+            inference = read_inference(run)
         after_training = {"test": inference.test, "fusion": inference.fusion["kind"]}
         self.classes, self.split = self.card.classes, self.card.split
         self.settings = Model.model_validate(self.card.settings | after_training)
         self.caps = FrameSettings.model_validate(self.card.frames)
         self.fusion = FittedFusion(**inference.fusion)
-        if not run.inference.exists() and run.scores.exists():
-            self.fusion = fit_fusion(self.settings.fusion, read_scores(run.scores, VAL))
         self.calibrated = self.fusion.calibrated
         runtime, precision = Runtime(device=device, workers=0), self.settings.train.precision
-        self._hardware = claim(runtime, precision, joblib.cpu_count())
-        self._feeds = feeds_for(self.settings.inputs)
-        source = Source(self._feeds, {})
-        self._scorer = Scorer(self.network.pathways, source, self.settings.test, self._hardware)
+        self.hardware = select_hardware(runtime, precision, joblib.cpu_count())
+        self._inputs = self.settings.inputs.declared()
+        reader = MemoryReader(self._inputs, {})
+        self._scorer = Scorer(self.network.pathways, reader, self.settings.test, self.hardware)
 
     def predict(
         self, video: PathLike, *, start: float | None = None, end: float | None = None
@@ -84,7 +88,7 @@ class TrainedModel:
 
     def timeline(
         self, video: PathLike, *, window: float | None = None, threshold: float | None = None
-    ) -> Iterator[Stretch]:
+    ) -> Iterator[Segment]:
         """Labelled segments of a long video, judged `window` seconds at a time.
 
         One whose best class is less probable than `threshold` is `unknown`. By default that is
@@ -94,7 +98,7 @@ class TrainedModel:
             threshold = (1 + 1 / len(self.classes)) / 2
         window = window or float(np.clip(self.card.clip_seconds, *_WINDOW_SECONDS))
         frames = frames_to_cache(Path(video), self.caps, threads=0)
-        return stretches(
+        return segments(
             frames,
             lambda held: self._probabilities(PackedVideo.of(held)),
             self.classes,
@@ -118,7 +122,7 @@ class TrainedModel:
             clips = max(len(views[name].windows) for name in pathway.reads)
             for name in pathway.reads:
                 windows = views[name].windows.expand(clips, -1)
-                batch = self._feeds[name].view_batch(views[name].frames, windows, crops)
+                batch = self._inputs[name].view_batch(views[name].frames, windows, crops)
                 if len(batch) > len(inputs.get(name, ())):
                     inputs[name] = batch.contiguous().numpy()
         return inputs
@@ -131,8 +135,8 @@ class TrainedModel:
         return PackedVideo.of(frames_to_cache(path, self.caps, start=start, end=end, threads=0))
 
     def _views(self, frames: Video) -> dict[str, Views]:
-        source = HeldSource.of(frames, self.settings.inputs, self._hardware.threads)
-        return source.views(Clip("", "", "", ()), self.settings.test)
+        reader = MemoryReader.of(frames, self.settings.inputs, self.hardware.threads)
+        return reader.views(Clip("", "", "", ()), self.settings.test)
 
     def _probabilities(self, frames: Video) -> Probabilities:
         views = probabilities_of(self._scorer.of_views(self._views(frames)))

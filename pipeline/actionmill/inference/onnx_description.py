@@ -3,11 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from actionmill.config.settings import ClipInput, FlowInput, Input, SuperImageInput
 from actionmill.inference.model import TrainedModel
-from actionmill.inputs.pixels import FLOW_UNIT, MEAN, STD
-from actionmill.video.convert import even
-from actionmill.video.flow.flow_cache import BOUND
 
 FORMAT = 1
 
@@ -40,8 +36,7 @@ def describe(
             name: {
                 "type": "float32",
                 "shape": shapes[name],
-                "steps": _steps(each, even(each.size * test.enlarge), test.clips, test.crops),
-                **({} if isinstance(each, FlowInput) else {"mean": MEAN, "std": STD}),
+                **each.describe(test),
                 "settings": each.model_dump(mode="json"),
             }
             for name, each in settings.inputs.declared().items()
@@ -60,49 +55,3 @@ def describe(
             "temperature": model.fusion.temperature,
         },
     }
-
-
-def _steps(settings: Input, side: int, clips: int, crops: int) -> list[str]:
-    count = settings.frames
-    crop = (
-        f"Squeeze to {side}×{side}."
-        if settings.sees_whole_frame
-        else f"Scale the short side to {side}, and take {crops} square crop(s), spread evenly "
-        "along the long side; one alone is centred."
-    )
-    if isinstance(settings, FlowInput):
-        pairs = (
-            f"between frames {settings.step} s apart, at a short side of {settings.cache.side}; "
-            f"take {clips} stack(s) of {count} neighbouring fields, spread over the video"
-            if settings.step
-            else f"between the middle frames of {count + 1} equal parts of the video"
-        )
-        return [
-            f"Compute {settings.method} flow on grey frames, {pairs}.",
-            f"Clip it to ±{BOUND} pixels.",
-            f"{crop} Scale the vectors alike.",
-            f"Divide by {FLOW_UNIT:g}." + " Take off each plane's mean." * settings.remove_mean,
-            "Order the axes as view, channel (x1, y1, x2, y2, ...), stack, height, width.",
-        ]
-    colours = "Take RGB from 0 to 1, less `mean`, over `std`."
-    axes = "Order the axes as view, colour, time, height, width."
-    if isinstance(settings, ClipInput):
-        differences = (
-            "Replace each frame by its change to the next, the last by zero, and divide by 0.02 "
-            "plus the standard deviation of all those changes."
-        )
-        return [
-            f"Take {clips} clip(s) of {settings.seconds} s, spread evenly from start to end, "
-            f"each of {count} frames at equal steps. Past the end, repeat the last frame.",
-            crop,
-            colours,
-            *[differences] * settings.differences,
-            axes,
-        ]
-    grid = "Lay the frames out row by row in a square grid, and fill the rest with zeros."
-    return [
-        f"Take the middle frame of each of {count} equal parts of the video.",
-        crop,
-        colours,
-        grid if isinstance(settings, SuperImageInput) else axes,
-    ]

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import printable
-from actionmill.inference.timeline import UNKNOWN, Stretch
+from actionmill.inference.timeline import UNKNOWN, Segment
 from actionmill.storage.mp4 import at_constant_rate, write_mp4
 from actionmill.video.decode import facts_of, frames_to_cache
 from actionmill.video.flow.methods import Pixels
@@ -22,31 +22,31 @@ _LINES_PER_PICTURE = 16
 _BLACK, _WHITE, _NO_COLOUR = 16, 235, 128
 
 
-def render(video: Path, stretches: Sequence[Stretch], output: Path) -> None:
+def render(video: Path, segments: Sequence[Segment], output: Path) -> None:
     fps = min(facts_of(video).fps, _CAPS.max_fps)
-    write_mp4(output, at_constant_rate(_labelled(video, stretches, fps), fps), fps, sound_of=video)
+    write_mp4(output, at_constant_rate(_labelled(video, segments, fps), fps), fps, sound_of=video)
 
 
 def _labelled(
-    video: Path, stretches: Sequence[Stretch], fps: float
+    video: Path, segments: Sequence[Segment], fps: float
 ) -> Iterator[tuple[float, Pixels]]:
-    upcoming, until = iter(stretches), -math.inf
+    upcoming, until = iter(segments), -math.inf
     for frame, following in pairwise(chain(frames_to_cache(video, _CAPS, threads=0), [None])):
         assert frame
-        height, width = frame.picture.height, frame.picture.width
-        picture = np.array(frame.picture.to_ndarray(), np.uint8)  # as YUV, the encoder's own form
-        while frame.seconds >= until and (stretch := next(upcoming, None)):
-            until, banner = stretch.end, _banner(stretch, height, width)
+        height, width = frame.image.height, frame.image.width
+        image = np.array(frame.image.to_ndarray(), np.uint8)  # as YUV, the encoder's own form
+        while frame.seconds >= until and (segment := next(upcoming, None)):
+            until, banner = segment.end, _banner(segment, height, width)
         rows, columns = banner.shape
-        picture[:rows, :columns] = banner
-        chroma = picture[height:].reshape(2, height // 2, width // 2)
+        image[:rows, :columns] = banner
+        chroma = image[height:].reshape(2, height // 2, width // 2)
         chroma[:, : (rows + 1) // 2, : (columns + 1) // 2] = _NO_COLOUR
-        yield following.seconds if following else frame.seconds + 1 / fps, picture
+        yield following.seconds if following else frame.seconds + 1 / fps, image
 
 
-def _banner(stretch: Stretch, height: int, width: int) -> Pixels:
-    sureness = "" if stretch.label == UNKNOWN else f"  {stretch.probability:.0%}"
-    text, size = printable(stretch.label) + sureness, max(10, height // _LINES_PER_PICTURE)
+def _banner(segment: Segment, height: int, width: int) -> Pixels:
+    sureness = "" if segment.label == UNKNOWN else f"  {segment.probability:.0%}"
+    text, size = printable(segment.label) + sureness, max(10, height // _LINES_PER_PICTURE)
     font = ImageFont.truetype(_FONT, size)
     image = Image.new("L", (round(font.getlength(text)) + size, size * 8 // 5), _BLACK)
     ImageDraw.Draw(image).text((size // 2, image.height // 2), text, _WHITE, font, anchor="lm")

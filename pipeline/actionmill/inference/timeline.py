@@ -15,25 +15,25 @@ UNKNOWN = "unknown"
 Judge = Callable[[Iterable[TimedFrame]], Probabilities]
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     start: float  # seconds
     end: float
     label: str
     probability: float  # of the most probable class, also where the label is `unknown`
 
 
-def stretches(
+def segments(
     frames: Iterable[TimedFrame],
     judge: Judge,
     classes: Sequence[str],
     window: float,
     threshold: float,
-) -> Iterator[Stretch]:
+) -> Iterator[Segment]:
     def label_of(row: Probabilities) -> str:
         return classes[int(row.argmax())] if row.max() >= threshold else UNKNOWN
 
     slots = (
-        Stretch(start, end, label_of(row), row.max())
+        Segment(start, end, label_of(row), row.max())
         for start, end, row in _slots(frames, judge, window)
     )
     for label, alike in groupby(slots, lambda slot: slot.label):
@@ -42,7 +42,7 @@ def stretches(
         for last in alike:  # noqa: B031
             weighted += last.probability * (last.end - last.start)
         mean = float(weighted / (last.end - first.start))
-        yield Stretch(round(first.start, 3), round(last.end, 3), label, mean)
+        yield Segment(round(first.start, 3), round(last.end, 3), label, mean)
 
 
 def _slots(

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from actionmill.config.settings import Augmentation
+from actionmill.inputs.clip import Augmentation
 from actionmill.inputs.crops import Box
 from actionmill.runtime.devices import constant
 from actionmill.video import sampling
@@ -27,7 +27,7 @@ _KNEE = 6 / 29
 
 
 class Draw(NamedTuple):
-    warp: NDArray[np.float64]  # (2, 3): from a place in the sample to one in the picture
+    warp: NDArray[np.float64]  # (2, 3): from a place in the sample to one in the frame
     moments: sampling.Times  # from the clip's start, in its usual steps
     lab_shift: NDArray[np.float64]
     visible: NDArray[np.bool_]
@@ -61,7 +61,7 @@ def draw(
 
 
 def shift_in_lab(rgb: Tensor, shift: Tensor) -> Tensor:
-    """Adds (..., 3) to the L, a and b of sRGB pictures (..., 3, H, W) that run from 0 to 1."""
+    """Adds (..., 3) to the L, a and b of sRGB frames (..., 3, H, W) that run from 0 to 1."""
 
     def mixed(matrix: NDArray[np.float64], channels: Tensor) -> Tensor:
         on_device = constant(tuple(map(tuple, matrix)), rgb.device).to(channels.dtype)

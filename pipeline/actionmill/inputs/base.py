@@ -1,21 +1,33 @@
-"""How an input is drawn for training and viewed for testing, whatever its kind."""
+"""What every kind of input has to say: how it is cached, read, augmented and shown.
 
-from abc import ABC, abstractmethod
-from typing import NamedTuple
+Planning reads these classes, so they import torch and the video libraries only inside methods.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from pydantic import Field
 
-from actionmill.config.settings import Input, Testing
-from actionmill.inputs.crops import Box, draw_crop
-from actionmill.inputs.pixels import Packed
+from actionmill.config.settings import Settings, Testing
+from actionmill.inputs.crops import Box, multi_scale, padded, scale_jitter
 from actionmill.video import sampling
-from actionmill.video.convert import even
-from actionmill.video.packets import Video
-from actionmill.video.sampling import Indices
+from actionmill.video.sizes import even
 
-Size = tuple[int, int]  # width, height
+if TYPE_CHECKING:
+    from collections.abc import Hashable, Iterator
+
+    from torch import Tensor
+
+    from actionmill.inputs.pixels import Packed
+    from actionmill.video.flow.methods import Pixels
+    from actionmill.video.packets import Packet, Video
+    from actionmill.video.sampling import Indices
+
+Size = tuple[int, int]  # width and height in pixels
+Zoom = Annotated[float, Field(ge=1)]
 
 
 class Views(NamedTuple):
@@ -25,29 +37,104 @@ class Views(NamedTuple):
     windows: Tensor  # (clips, frames): rows of `frames`. One window may stand for all clips.
 
 
-class Feed(ABC):
-    """One declared input of a model."""
+class TypicalClip(NamedTuple):
+    """The mean clip of a dataset, as the frame cache holds it."""
 
-    settings: Input
+    seconds: float
+    frames: float
+    aspect: float  # the long side over the short one
+    pixels: float  # of a cached frame
+    source_pixels: float  # of all the frames that are decoded from its file
+
+
+class CacheCost(NamedTuple):
+    """What caching one clip takes."""
+
+    disk_bytes: float
+    core_seconds: float
+
+
+class Input(Settings):
+    """One input of a model. As it stands, it gives RGB frames as (N, 3, frames, size, size).
+
+    A kind of input overrides what differs, and at least says which frames it takes.
+    """
+
+    frames: int = Field(ge=1, le=512)
+    size: int = Field(default=224, ge=16, le=1024, multiple_of=2)
+    crop: Literal["multi-scale", "center", "random", "whole", "padded"] = "multi-scale"
+    zoom: tuple[Zoom, Zoom] = (1.143, 1.429)  # for the crops `center` and `random`
+
+    # The stage whose shards it reads. Any but `frames` derives its shards from the frame cache.
+    stage: ClassVar[str] = "frames"
+    stage_version: ClassVar[int] = 1  # raise it when the shards change for the same frames
+
+    @property
+    def sees_whole_frame(self) -> bool:
+        return self.crop in ("whole", "padded")
+
+    @property
+    def channels(self) -> int:
+        """Of each image that a backbone encodes."""
+        return 3
+
+    @property
+    def images(self) -> int:
+        """How many images of a sample a backbone may encode together."""
+        return self.frames
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one training sample, as the network gets it."""
+        return self.channels, self.frames, self.size, self.size
+
+    @property
+    def cache(self) -> Hashable:
+        """Plain data that decides the derived shards' content. As text, it names their folder."""
+        return None
+
+    def derive(self, video: Video) -> Iterator[Packet]:
+        """What a derived shard holds for a video's cached frames."""
+        raise NotImplementedError
+
+    def as_cached(self, video: Video, threads: int) -> Video:
+        """The same in memory, so that a prediction agrees with the scores from the shards."""
+        from actionmill.video.packets import PackedVideo
+
+        return PackedVideo.in_memory(self.derive(video)) if self.cache else video
+
+    def cache_cost(self, clip: TypicalClip) -> CacheCost:
+        """Beyond that of the frame cache."""
+        return CacheCost(0, 0)
 
     def sample(self, video: Video, rng: np.random.Generator, *, flip: bool) -> Packed:
-        # The crop is drawn first, so that feeds with equal generators crop in step.
-        box = draw_crop(self.settings, video.width, video.height, rng)
-        return self._cut(video, self._draw(video, rng), box, (self.settings.size,) * 2, flip)
+        """One augmented training sample, still as bytes."""
+        # The crop is drawn first, so that inputs with equal generators are cropped alike.
+        box = self._random_crop(video, rng)
+        return self._read(video, self._training_frames(video, rng), box, (self.size,) * 2, flip)
 
     def batch(self, samples: Packed) -> Tensor:
-        """The network's input for a batch of samples."""
-        return self._assemble(self._floats(samples))
+        """The network's input, (N, *shape), for a batch of samples."""
+        return self._assemble(self._normalise(samples))
 
     def views(self, video: Video, test: Testing) -> Views:
+        import torch
+
         frames, rows = np.unique(self._test_windows(video, test.clips), return_inverse=True)
-        size = self._test_size(video, even(self.settings.size * test.enlarge))
+        side = even(self.size * test.enlarge)
+        scale = side / min(video.width, video.height)
+        size = even(video.width * scale), even(video.height * scale)
         whole = Box(0, 0, video.width, video.height)
-        return Views(self._cut(video, frames, whole, size, False), torch.from_numpy(rows))
+        packed = self._read(
+            video, frames, whole, (side, side) if self.sees_whole_frame else size, False
+        )
+        return Views(packed, torch.from_numpy(rows))
 
     def view_batch(self, frames: Packed, windows: Tensor, crops: int) -> Tensor:
         """The network's input for each crop of each window, spread along the long side."""
-        values = self._floats([part[windows] for part in frames])
+        import torch
+
+        values = self._normalise([part[windows] for part in frames])
         height, width = values.shape[-2:]
         # Networks take the channels last. That is cheaper before overlapping crops multiply them.
         values = values.movedim(-3, -1).contiguous()
@@ -56,25 +143,64 @@ class Feed(ABC):
         cropped = torch.stack([values.narrow(long_axis, start, side) for start in starts], dim=1)
         return self._assemble(cropped.flatten(0, 1).movedim(-1, -3))
 
-    def _test_size(self, video: Video, side: int) -> Size:
-        if self.settings.sees_whole_frame:
-            return side, side
-        scale = side / min(video.width, video.height)
-        return even(video.width * scale), even(video.height * scale)
+    def preview(self, sample: Tensor) -> tuple[list[Pixels], str]:
+        """One sample as uint8 RGB images (H, W, 3) for a page, and their caption."""
+        from actionmill.inputs import pixels
+
+        return pixels.as_images(sample, pixels.MEAN, pixels.STD), f"{self.frames} × {self.size} px"
+
+    def describe(self, test: Testing) -> dict[str, Any]:
+        """How a program without actionmill prepares this input for an exported model."""
+        from actionmill.inputs import pixels
+
+        colours = "Take RGB from 0 to 1, less `mean`, over `std`."
+        steps = [self._describe_frames(test), self._describe_crop(test), colours]
+        return {"steps": steps + self._describe_assembly(), "mean": pixels.MEAN, "std": pixels.STD}
 
     @abstractmethod
-    def _draw(self, video: Video, rng: np.random.Generator) -> Indices: ...
+    def _training_frames(self, video: Video, rng: np.random.Generator) -> Indices:
+        """The numbers of the frames of one training sample, in rising order."""
 
     @abstractmethod
-    def _test_windows(self, video: Video, clips: int) -> list[Indices]: ...
+    def _test_windows(self, video: Video, clips: int) -> list[Indices]:
+        """The same for each of the `clips` test views in time; one window may serve for all."""
 
     @abstractmethod
-    def _cut(self, video: Video, indices: Indices, box: Box, size: Size, flip: bool) -> Packed: ...
+    def _describe_frames(self, test: Testing) -> str:
+        """Which frames `_test_windows` takes, as a sentence."""
 
-    @abstractmethod
-    def _floats(self, packed: Packed) -> Tensor:
-        """Normalised (..., T, channels, H, W)."""
+    def _random_crop(self, video: Video, rng: np.random.Generator) -> Box:
+        if self.crop == "whole":
+            return Box(0, 0, video.width, video.height)
+        if self.crop == "padded":
+            return padded(video.width, video.height, rng)
+        if self.crop == "multi-scale":
+            return multi_scale(video.width, video.height, rng)
+        return scale_jitter(video.width, video.height, self.zoom, self.crop == "center", rng)
 
-    @abstractmethod
+    def _read(self, video: Video, indices: Indices, box: Box, size: Size, flip: bool) -> Packed:
+        from actionmill.inputs import pixels
+
+        return pixels.cut(video, indices, box, size, flip=flip)
+
+    def _normalise(self, packed: Packed) -> Tensor:
+        """float32 (..., T, channels, H, W)."""
+        from actionmill.inputs import pixels
+
+        return pixels.normalised_rgb(packed)
+
     def _assemble(self, values: Tensor) -> Tensor:
         """From (N, T, channels, H, W) to what the network takes."""
+        return values.transpose(1, 2)
+
+    def _describe_crop(self, test: Testing) -> str:
+        side = even(self.size * test.enlarge)
+        if self.sees_whole_frame:
+            return f"Squeeze to {side}×{side}."
+        return (
+            f"Scale the short side to {side}, and take {test.crops} square crop(s), spread evenly "
+            "along the long side; one alone is centred."
+        )
+
+    def _describe_assembly(self) -> list[str]:
+        return ["Order the axes as view, colour, time, height, width."]

@@ -1,11 +1,10 @@
-"""Which part of the picture to take. One crop serves all frames of a sample."""
+"""Which part of the frame to take. One crop serves all frames of a sample."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from actionmill.config.settings import Input
-from actionmill.video.convert import even
+from actionmill.video.sizes import even
 
 _SCALES = (1, 0.875, 0.75, 0.66)
 _WIDEST_MARGIN = 1 / 10  # of the frame's side
@@ -20,16 +19,6 @@ class Box(NamedTuple):
     top: int
     width: int
     height: int
-
-
-def draw_crop(settings: Input, width: int, height: int, rng: np.random.Generator) -> Box:
-    if settings.crop == "whole":
-        return Box(0, 0, width, height)
-    if settings.crop == "padded":
-        return padded(width, height, rng)
-    if settings.crop == "multi-scale":
-        return multi_scale(width, height, rng)
-    return scale_jitter(width, height, settings.zoom, settings.crop == "center", rng)
 
 
 def padded(width: int, height: int, rng: np.random.Generator) -> Box:
@@ -50,7 +39,7 @@ def multi_scale(width: int, height: int, rng: np.random.Generator) -> Box:
 def scale_jitter(
     width: int, height: int, zoom: tuple[float, float], centred: bool, rng: np.random.Generator
 ) -> Box:
-    """A square crop of the picture as if its short side were scaled to `zoom` crop sides."""
+    """A square crop of the frame as if its short side were scaled to `zoom` crop sides."""
     side = even(min(width, height) / rng.uniform(min(zoom), max(zoom)))
     return _place(
         width, height, (side, side), (0.5, 0.5) if centred else (rng.random(), rng.random())

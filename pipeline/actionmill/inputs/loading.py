@@ -1,6 +1,7 @@
 """Torch datasets over the shards, and their loaders."""
 
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -11,16 +12,15 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from actionmill.config.settings import Inputs, Testing, Training
+from actionmill.config.settings import Testing, Training
 from actionmill.datasets.clips import Clip
-from actionmill.inputs.base import Feed, Views
-from actionmill.inputs.kinds import feeds_for
+from actionmill.inputs.base import Input, Views
+from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.pixels import Packed
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import shard_holding
-from actionmill.video.derived import derived_from
 from actionmill.video.packets import Video
 
 _GRACE_SECONDS = 60
@@ -30,7 +30,7 @@ Sample = tuple[dict[str, Packed], int]
 Batch = tuple[dict[str, Packed], Tensor]
 
 
-class Reader(Protocol):
+class ReadsInputs(Protocol):
     reads: tuple[str, ...]
 
 
@@ -40,46 +40,54 @@ def class_numbers(clips: Sequence[Clip], classes: Sequence[str]) -> np.typing.ND
 
 
 @dataclass(frozen=True)
-class Source:
-    """A model's inputs, each with the shards that it is read from."""
+class InputReader(ABC):
+    """A model's inputs, and where each clip's cached frames for them come from."""
 
-    feeds: Mapping[str, Feed]
-    shards: Mapping[str, ShardSet]
+    inputs: Mapping[str, Input]
 
-    def for_pathways(self, pathways: Mapping[str, Reader]) -> "Source":
+    @abstractmethod
+    def video(self, clip: Clip, name: str) -> Video:
+        """The clip as the cache of the input `name` holds it."""
+
+    def for_pathways(self, pathways: Mapping[str, ReadsInputs]) -> Self:
         """Only the inputs that these read."""
         names = {name for pathway in pathways.values() for name in pathway.reads}
-        return replace(self, feeds={name: self.feeds[name] for name in sorted(names)})
-
-    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, Video]]:
-        for name, feed in self.feeds.items():
-            yield name, feed, shard_holding(clip.name, self.shards[name]).video(clip.name)
+        return replace(self, inputs={name: self.inputs[name] for name in sorted(names)})
 
     def views(self, clip: Clip, test: Testing) -> dict[str, Views]:
-        return {name: feed.views(video, test) for name, feed, video in self.open(clip)}
+        return {n: each.views(self.video(clip, n), test) for n, each in self.inputs.items()}
 
 
 @dataclass(frozen=True)
-class HeldSource(Source):
+class ShardReader(InputReader):
+    shards: Mapping[str, ShardSet]
+
+    def video(self, clip: Clip, name: str) -> Video:
+        return shard_holding(clip.name, self.shards[name]).video(clip.name)
+
+
+@dataclass(frozen=True)
+class MemoryReader(InputReader):
     """One video in memory, as each input's shards would hold it. It stands for every clip."""
 
     videos: Mapping[str, Video]
 
     @classmethod
     def of(cls, frames: Video, inputs: Inputs, threads: int) -> Self:
-        return cls(feeds_for(inputs), {}, derived_from(frames, inputs, threads))
+        declared = inputs.declared()
+        return cls(declared, {n: each.as_cached(frames, threads) for n, each in declared.items()})
 
-    def open(self, clip: Clip) -> Iterator[tuple[str, Feed, Video]]:
-        return ((name, feed, self.videos[name]) for name, feed in self.feeds.items())
+    def video(self, clip: Clip, name: str) -> Video:
+        return self.videos[name]
 
 
 class TrainingSamples(Dataset[Sample]):
     """Augmented samples. A draw depends on the seed and its place in the run, not on the worker."""
 
     def __init__(
-        self, source: Source, clips: Sequence[Clip], classes: Sequence[str], training: Training
+        self, reader: InputReader, clips: Sequence[Clip], classes: Sequence[str], training: Training
     ) -> None:
-        self.source, self.clips, self.training = source, clips, training
+        self.reader, self.clips, self.training = reader, clips, training
         self.labels = class_numbers(clips, classes)
 
     def __getitem__(self, draw: Draw) -> Sample:
@@ -87,10 +95,10 @@ class TrainingSamples(Dataset[Sample]):
         rng = np.random.default_rng([self.training.seed, epoch, place, 1])
         flip = self.training.flip and rng.random() < 0.5
         inputs, state = {}, rng.bit_generator.state
-        for name, feed, video in self.source.open(self.clips[row]):
+        for name, kind in self.reader.inputs.items():
             # Each input draws the same numbers, so that inputs with one kind of crop share it.
             rng.bit_generator.state = state
-            inputs[name] = feed.sample(video, rng, flip=flip)
+            inputs[name] = kind.sample(self.reader.video(self.clips[row], name), rng, flip=flip)
         return inputs, int(self.labels[row])
 
     def __getitems__(self, draws: list[Draw]) -> list[Sample]:
@@ -137,14 +145,14 @@ class TrainingSamples(Dataset[Sample]):
 class VideoViews(Dataset[dict[str, Views]]):
     """Each video's test views, decoded once."""
 
-    def __init__(self, source: Source, clips: Sequence[Clip], test: Testing) -> None:
-        self.source, self.clips, self.test = source, clips, test
+    def __init__(self, reader: InputReader, clips: Sequence[Clip], test: Testing) -> None:
+        self.reader, self.clips, self.test = reader, clips, test
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, row: int) -> dict[str, Views]:
-        return self.source.views(self.clips[row], self.test)
+        return self.reader.views(self.clips[row], self.test)
 
 
 def _outlive_sigterm(worker: int) -> None:

@@ -27,9 +27,6 @@ FLOW_UNIT = 2 * flow_cache.BOUND * 0.226  # TSN's
 _LUMA_GAIN = 1 / 219
 _CHROMA_GAINS = ((0, -0.344136 / 224, 1.772 / 224), (1.402 / 224, -0.714136 / 224, 0))
 
-# OpenCV's thread pool can hang a forked worker, and samples are loaded side by side anyway.
-cv2.setNumThreads(0)
-
 
 # What crosses to the device: tensors, mostly of bytes, whose first axis is time.
 Packed = Sequence[Tensor]
@@ -67,8 +64,8 @@ def _planes(
     width, height = size
     luma = np.empty((len(indices), height, width), np.uint8)
     chroma = np.empty((len(indices), 2, height // 2, width // 2), np.uint8)
-    for row, picture in enumerate(video.pictures(indices)):
-        y, u, v = plane_arrays(picture)
+    for row, image in enumerate(video.frames_at(indices)):
+        y, u, v = plane_arrays(image)
         fill_luma(y, luma[row])
         fill_chroma(u, chroma[row, 0])
         fill_chroma(v, chroma[row, 1])
@@ -80,13 +77,13 @@ def cut_flow(
 ) -> Packed:
     """As `cut`, for flow: codes (T, 2, H, W), and the pixels that one code stands for (T, 2).
 
-    Flow is a vector, so stretching or mirroring the picture does the same to its values.
+    Flow is a vector, so stretching or mirroring the frame does the same to its values.
     """
     fields, rows = np.unique(indices, return_inverse=True)
     codes = np.empty((len(fields), 2, *size[::-1]), np.uint8)
     fill = _cutter(box, size, flip)
-    for row, picture in enumerate(video.pictures(fields)):
-        for plane, target in zip(flow_cache.codes_of(picture), codes[row], strict=True):
+    for row, image in enumerate(video.frames_at(fields)):
+        for plane, target in zip(flow_cache.codes_of(image), codes[row], strict=True):
             fill(plane, target)
     stretch = torch.tensor([size[0] / box.width * (-1 if flip else 1), size[1] / box.height])
     return torch.from_numpy(codes[rows]), flow_cache.PIXELS_PER_CODE * stretch.repeat(len(rows), 1)
@@ -137,3 +134,10 @@ def normalised_rgb(packed: Packed) -> Tensor:
     mean, std = constant((MEAN, STD), luma.device)[..., None, None]
     rgb.sub_(mean).div_(std)
     return rgb.mul_(augmented[1][..., None, None, None]) if augmented else rgb
+
+
+def as_images(sample: Tensor, mean: Sequence[float], std: Sequence[float]) -> list[Plane]:
+    """A normalised sample (3, ..., H, W) as uint8 RGB images (H, W, 3)."""
+    values = sample.reshape(3, -1, *sample.shape[-2:]).movedim(0, -1)
+    rgb = values * torch.tensor(std) + torch.tensor(mean)
+    return list((255 * rgb).round().clamp(0, 255).byte().contiguous().numpy())

@@ -7,29 +7,30 @@ import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from actionmill.config.settings import BackboneOptions, FlowInput, Input, Inputs
 from actionmill.errors import InputError, suggest
+from actionmill.inputs.base import Input
+from actionmill.inputs.kinds import Inputs
 from actionmill.models.network import Pathway, Pretrained
+from actionmill.models.options import BackboneOptions
 from actionmill.models.xclip import xclip_base_patch32
 
 
 class Backbone(Pretrained):
-    """Encodes each of S pictures: (N, channels, S, H, W) to (N, width, S).
+    """Encodes each of S frames: (N, channels, S, H, W) to (N, width, S).
 
-    Unless `pooled`, the last axis holds the cells of each picture's final feature map.
+    Unless `pooled`, the last axis holds the cells of each frame's final feature map.
     """
 
     def __init__(self, options: BackboneOptions, reads: Input, *, pooled: bool = True) -> None:
         super().__init__()
-        channels = 2 * reads.frames if isinstance(reads, FlowInput) else 3
+        channels = reads.channels
         self._options, self._pooled = options, pooled
         config = _config_of(options.name)
         self._arguments: dict[str, Any] = {"in_chans": channels, "num_classes": 0}
         if config.fixed_input_size:
             self._arguments["img_size"] = reads.size
         if options.name.startswith(xclip_base_patch32.__name__):
-            # It encodes frames together, but not stacks of flow, whose number changes at test.
-            self._arguments["frames"] = 1 if isinstance(reads, FlowInput) else reads.frames
+            self._arguments["frames"] = reads.images
         self.model = timm.create_model(options.name, **self._arguments)
         self.width = int(getattr(self.model, "head_hidden_size" if pooled else "num_features"))
         # Colour arrives normalised for ImageNet, and some weights expect other figures.
@@ -40,10 +41,10 @@ class Backbone(Pretrained):
         self.shift = nn.Buffer((mean - own_mean) / own_std, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        pictures = x.transpose(1, 2).flatten(0, 1)
+        images = x.transpose(1, 2).flatten(0, 1)
         if self._rescales:
-            pictures = pictures * self.gain + self.shift
-        encoded = self.model(pictures) if self._pooled else self.model.forward_features(pictures)  # type: ignore[operator]
+            images = images * self.gain + self.shift
+        encoded = self.model(images) if self._pooled else self.model.forward_features(images)  # type: ignore[operator]
         return encoded.movedim(1, -1).reshape(x.shape[0], -1, self.width).transpose(1, 2)
 
     def load_pretrained(self) -> None:
@@ -79,6 +80,6 @@ def _config_of(name: str) -> Any:
 
 
 def stream(options: BackboneOptions, inputs: Inputs, reads: str, **head: Any) -> Pathway:
-    """A linear classifier on one input's encoded pictures, averaged over its segments."""
+    """A linear classifier on one input's encoded frames, averaged over its segments."""
     backbone = Backbone(options, inputs.declared()[reads])
     return Pathway(reads=reads, body=nn.Sequential(backbone), width=backbone.width, **head)

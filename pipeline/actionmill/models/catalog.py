@@ -1,4 +1,4 @@
-"""Reads params.yaml, lays it over the built-in recipes, and checks it before any job starts."""
+"""Lays params.yaml over the built-in recipes, and checks every model before any job starts."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -9,46 +9,22 @@ from typing import Any, get_args
 
 from pydantic import Field
 
+from actionmill.config.params import read_params
 from actionmill.config.settings import (
-    BackboneOptions,
-    Downloads,
     FrameSettings,
-    IndexSettings,
-    Model,
     Protocol,
-    Runtime,
     Settings,
     Study,
 )
 from actionmill.config.validation import S, read_yaml, validate
 from actionmill.errors import InputError, suggest
-from actionmill.models.registry import find_network, options_class
+from actionmill.models.model_settings import Model
+from actionmill.models.registry import check_options
 
 Tree = dict[str, Any]
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
 _SEED = re.compile(r"seed(\d+)")
-
-
-class Experiments(Settings):
-    demo: tuple[str, ...] = ()
-    main: tuple[str, ...] = ()
-    studies: tuple[str, ...] = ()
-
-
-class Params(Settings):
-    experiments: Experiments = Experiments()
-    datasets: tuple[str, ...] = ()
-    downloads: Downloads = Downloads()
-    frames: FrameSettings = FrameSettings()
-    index: IndexSettings = IndexSettings()
-    runtime: Runtime = Runtime()
-    models: dict[str, Tree | None] = Field(default_factory=dict)
-    studies: dict[str, Any] = Field(default_factory=dict)
-
-    @property
-    def listed(self) -> tuple[str, ...]:
-        return self.experiments.demo + self.experiments.main
 
 
 @dataclass(frozen=True)
@@ -64,7 +40,7 @@ class Catalog:
     """The project's settings, with every model and study resolved and checked."""
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
-        self.params = validate(Params, read_yaml(path), ())
+        self.params = read_params(path)
         self._entries = {name: entry or {} for name, entry in self.params.models.items()}
         self.model = cache(self._model)
         for section, names in {"models": self._entries, "studies": self.params.studies}.items():
@@ -155,15 +131,7 @@ class Catalog:
         model = validate(Model, _overlay(tree, last), ("models", name))
         if dataset and dataset not in _recipes()["built_in_datasets"]:
             model = _for_own_videos(model, {key for key, _ in _leaves(chosen)})
-        options = options_class(find_network(model.network))
-        checked = validate(options, model.options, ("models", name, "options"))
-        for key, value in checked:
-            if isinstance(value, BackboneOptions) and value.weights and not value.pretrained:
-                raise InputError(
-                    f"params.yaml: models.{name}.options.{key} names `weights`, but `pretrained` "
-                    "is false. Set it to true, or remove the weights."
-                )
-        return model.model_copy(update={"options": checked.model_dump(mode="json")})
+        return model.model_copy(update={"options": check_options(model, name).values})
 
 
 class _PerDataset(Settings, extra="ignore"):
@@ -209,12 +177,6 @@ _FREE: Any = {"splits": True, "protocol": True, "train": {"seed", "precision", "
 @cache
 def _recipes() -> Tree:
     return read_yaml(Path(__file__).with_name("recipes.yaml"))
-
-
-def built_in_testing(network: str) -> Tree:
-    """The `test` settings of the first recipe with that network."""
-    recipes = _recipes()["models"].values()
-    return next((recipe["test"] for recipe in recipes if recipe.get("network") == network), {})
 
 
 def _entry(name: str, entries: Mapping[str, Tree]) -> Tree:

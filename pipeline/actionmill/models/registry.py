@@ -1,55 +1,90 @@
-"""Reads a network's file without importing it, since planning must not wait for torch."""
+"""Finds a model's network, built in or in a user's file, and checks its options."""
 
-import ast
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
-from actionmill.config.settings import Model, NetworkOptions
+from actionmill.config.validation import validate
 from actionmill.errors import InputError, suggest
-from actionmill.models.source_code import parse
+from actionmill.models import user_network
+from actionmill.models.model_settings import Model
+from actionmill.models.options import NetworkOptions
+from actionmill.storage.files import digest, read_json, write_json
+from actionmill.storage.source_code import source_key
 
-_BUILT_IN = Path(__file__).with_name("models")
-_LIGHT_MODULES = {"typing", "math", "pydantic", "actionmill.config.settings"}
+# Modules of actionmill.models, each with `Options` and `build`. Planning imports them, so they
+# import torch only inside `build`.
+BUILT_IN = [
+    "dualstream",
+    "hdca",
+    "htb_resnest",
+    "twostream",
+]
+
+
+class CheckedOptions(NamedTuple):
+    values: dict[str, Any]  # with the defaults filled in
+    files: list[str]  # local files whose content decides the result
+    has_backbone: bool
 
 
 def find_network(network: str) -> Path:
     """The file of a built-in network's name, or of a path that ends in .py."""
-    path = Path(network) if network.endswith(".py") else _BUILT_IN / f"{network}.py"
-    if path.is_file() and _defines_build(path):
-        return path
-    built_in = [file.stem for file in _BUILT_IN.glob("*.py") if _defines_build(file)]
-    raise InputError(
+    if network in BUILT_IN:
+        return Path(str(import_module(f"actionmill.models.{network}").__file__))
+    if network.endswith(".py") and Path(network).is_file():
+        return Path(network)
+    raise _unknown(network)
+
+
+@contextmanager
+def network_module(network: str, project: Path = Path()) -> Iterator[ModuleType]:
+    if network in BUILT_IN:
+        yield import_module(f"actionmill.models.{network}")
+        return
+    with user_network.imported(project / network, project) as module:
+        if not hasattr(module, "build"):
+            raise _unknown(network)
+        yield module
+
+
+def check_options(model: Model, name: str) -> CheckedOptions:
+    """Validates the options of the model `name`.
+
+    A user's file imports torch, which takes seconds. So its answer is kept until its code or the
+    options change, and a plan with nothing to do stays quick.
+    """
+    path = find_network(model.network)
+    if model.network in BUILT_IN:
+        return _check_options(model, name)
+    memo = Path(".work/options", f"{digest(source_key(path), repr(model.options))}.json")
+    with suppress(OSError, TypeError, ValueError):
+        return CheckedOptions(**read_json(memo))
+    checked = _check_options(model, name)
+    with suppress(OSError):  # a project that is only read goes on without it
+        write_json(memo, checked._asdict())
+    return checked
+
+
+def _check_options(model: Model, name: str) -> CheckedOptions:
+    with network_module(model.network) as module:
+        kind = getattr(module, "Options", NetworkOptions)
+        options = validate(kind, model.options, ("models", name, "options"))
+    for key, backbone in options.backbones().items():
+        if backbone.weights and not backbone.pretrained:
+            raise InputError(
+                f"params.yaml: models.{name}.options.{key} names `weights`, but `pretrained` "
+                "is false. Set it to true, or remove the weights."
+            )
+    values = options.model_dump(mode="json")
+    return CheckedOptions(values, options.files(), bool(options.backbones()))
+
+
+def _unknown(network: str) -> InputError:
+    return InputError(
         f"params.yaml: network '{network}' is neither built in nor a .py file that defines "
-        f"`build`. {suggest(network, built_in)}"
-    )
-
-
-def options_of(model: Model) -> NetworkOptions:
-    return options_class(find_network(model.network)).model_validate(model.options)
-
-
-@cache
-def options_class(path: Path) -> type[NetworkOptions]:
-    """The file's `Options` class, run with only the imports that need no torch."""
-    wanted: list[ast.stmt] = [
-        node
-        for node in parse(path).body
-        if (isinstance(node, ast.ClassDef) and node.name == "Options")
-        or (isinstance(node, ast.ImportFrom) and node.module in _LIGHT_MODULES)
-        or (isinstance(node, ast.Import) and node.names[0].name in _LIGHT_MODULES)
-    ]
-    namespace: dict[str, Any] = {"__name__": path.stem, "Options": NetworkOptions}
-    try:
-        exec(compile(ast.Module(wanted, []), path, "exec"), namespace)
-    except NameError as error:
-        raise InputError(
-            f"{path}: {error}. `Options` may use only {', '.join(sorted(_LIGHT_MODULES))}."
-        ) from None
-    return namespace["Options"]
-
-
-def _defines_build(path: Path) -> bool:
-    return any(
-        isinstance(node, ast.FunctionDef) and node.name == "build" for node in parse(path).body
+        f"`build`. {suggest(network, BUILT_IN)}"
     )

@@ -1,7 +1,5 @@
 """Builds networks from their files, and stores trained ones as safetensors and JSON."""
 
-import importlib
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,25 +9,23 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from actionmill.config.settings import Model, NetworkOptions
 from actionmill.datasets.clips import Seen, seen_in
 from actionmill.errors import InputError
-from actionmill.models import user_network
+from actionmill.models.model_settings import Model
 from actionmill.models.network import Network
-from actionmill.models.source_code import imported_modules, own_code, plain_code
-from actionmill.storage.files import digest, replacing, stored_json, write_json
+from actionmill.models.options import NetworkOptions
+from actionmill.models.registry import network_module
+from actionmill.storage import migration
+from actionmill.storage.files import replacing, stored_json, write_json
 from actionmill.storage.paths import RunFolder
+from actionmill.storage.source_code import own_code
 
 FORMAT = 3
 _REMEDY = "Run `dvc checkout`, or snakemake to train it again."
 
 
 def build_network(model: Model, classes: int, project: Path = Path()) -> Network:
-    with (
-        user_network.imported(project / model.network, project)
-        if model.network.endswith(".py")
-        else nullcontext(importlib.import_module(f"actionmill.models.{model.network}"))
-    ) as module:
+    with network_module(model.network, project) as module:
         options = getattr(module, "Options", NetworkOptions).model_validate(model.options)
         network: Network = module.build(options, model.inputs, classes)
     read = {name for pathway in network.pathways.values() for name in pathway.reads}
@@ -108,22 +104,10 @@ def _project_with_its_code(run: RunFolder, card: ModelCard) -> Path:
 
 
 def _changed_file(network: str, project: Path, stored: dict[str, str] | str | None) -> str | None:
-    if isinstance(stored, dict):
-        now = own_code(project / network, project)
-        return next((file for file in {**stored, **now} if stored.get(file) != now.get(file)), None)
-    if stored in (None, _format_2_digest(project / network)):
-        return None
-    return f"{network}, with the files that it imports,"
-
-
-def _format_2_digest(network: Path) -> str:
-    """Format 2 has one digest for a network's file and the plain modules that it reaches."""
-    files = [network]
-    for file in files:
-        modules = (name for _, name in imported_modules(file) if name)
-        found = (file.parent / f"{name.replace('.', '/')}.py" for name in modules)
-        files += [each for each in dict.fromkeys(found) if each.is_file() and each not in files]
-    return digest(list(map(plain_code, files)))
+    if not isinstance(stored, dict):
+        return migration.changed_code(network, project, stored)
+    now = own_code(project / network, project)
+    return next((file for file in {**stored, **now} if stored.get(file) != now.get(file)), None)
 
 
 def load_model(run: RunFolder) -> tuple[Network, ModelCard]:

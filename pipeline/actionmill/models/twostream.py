@@ -1,10 +1,14 @@
-"""The model for one's own videos: pretrained backbones on still frames and on dense flow."""
+"""A two-stream model: pretrained backbones on still frames and on dense flow."""
+
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from actionmill.config.settings import BackboneOptions, Inputs, NetworkOptions
-from actionmill.models.backbone import stream
-from actionmill.models.network import Network
+from actionmill.inputs.kinds import Inputs
+from actionmill.models.options import BackboneOptions, NetworkOptions
+
+if TYPE_CHECKING:
+    from actionmill.models.network import Network
 
 
 class Options(NetworkOptions):
@@ -14,15 +18,11 @@ class Options(NetworkOptions):
     dropout: float = Field(default=0.3, ge=0, lt=1)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
 
-    def gmacs(self, inputs: Inputs) -> float:
-        # As if the backbones were ResNet-18 for flow and X-CLIP for colour.
-        flow, stills = inputs.flow, inputs.stills if self.tune_rgb else None
-        return (0.6 * flow.segments * (flow.size / 112) ** 2 if flow else 0) + (
-            4.5 * stills.frames * (stills.size / 224) ** 2 if stills else 0
-        )
 
+def build(options: Options, inputs: Inputs, classes: int) -> "Network":
+    from actionmill.models.backbone import stream
+    from actionmill.models.network import Network
 
-def build(options: Options, inputs: Inputs, classes: int) -> Network:
     head = {"classes": classes, "dropout": options.dropout}
     pathways = {}
     if inputs.stills:

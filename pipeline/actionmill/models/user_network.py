@@ -2,13 +2,15 @@
 
 import importlib.util
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from actionmill.models.source_code import import_folders, imported_files, is_actionmills
+from actionmill.errors import InputError
 from actionmill.storage.files import digest
+from actionmill.storage.source_code import import_folders, imported_files, is_actionmills
 
 
 @contextmanager
@@ -37,7 +39,13 @@ def imported(path: Path, project: Path) -> Iterator[ModuleType]:
         assert spec
         assert spec.loader
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:
+            steps = traceback.extract_tb(error.__traceback__)
+            own = [step for step in steps if Path(step.filename) in files]
+            place = f"{own[-1].filename}, line {own[-1].lineno}" if own else path
+            raise InputError(f"{place}: {type(error).__name__}: {error}. Correct it.") from None
         yield module
     finally:
         sys.modules.update(others)

@@ -69,8 +69,8 @@ class Embeddings(nn.Module):
         self.patch_embedding = nn.Conv2d(channels, _WIDTH, _PATCH, _PATCH, bias=False)
         self.position_embedding = nn.Embedding(1 + (size // _PATCH) ** 2, _WIDTH)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        patches = self.patch_embedding(pictures).flatten(2).transpose(1, 2)
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.patch_embedding(images).flatten(2).transpose(1, 2)
         summary = self.class_embedding.expand(patches.shape[0], 1, -1)
         return torch.cat([summary, patches], dim=1) + self.position_embedding.weight
 
@@ -87,8 +87,8 @@ class XClip(nn.Module):
         self.pre_layernorm, self.post_layernorm = nn.LayerNorm(_WIDTH), nn.LayerNorm(_WIDTH)
         self.layers = nn.Sequential(*(CrossFrameLayer(frames) for _ in range(_LAYERS)))
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        tokens = self.layers(self.pre_layernorm(self.embeddings(pictures)))
+    def forward(self, images: Tensor) -> Tensor:
+        tokens = self.layers(self.pre_layernorm(self.embeddings(images)))
         return self.post_layernorm(tokens[:, 0])
 
 

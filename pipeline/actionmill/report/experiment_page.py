@@ -1,4 +1,4 @@
-"""An experiment's page, from its report and the pictures of its mistakes."""
+"""An experiment's page, from its report and the frames of its mistakes."""
 
 import io
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Pictures and clips, small enough to live inside a page."""
+"""Frames and clips, small enough to live inside a page."""
 
 import base64
 import tempfile
@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from actionmill.video import sampling
-from actionmill.video.convert import even
 from actionmill.video.flow.methods import Pixels
 from actionmill.video.packets import PackedVideo
+from actionmill.video.sizes import even
 
 _SIDE = 192
 _FPS = 12
@@ -33,13 +33,13 @@ def data_uri(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def fitted(picture: Pixels) -> Pixels:
+def fitted(image: Pixels) -> Pixels:
     """At the size in which it is shown."""
-    height, width = picture.shape[:2]
+    height, width = image.shape[:2]
     scale = min(_SIDE / height, 2 * _SIDE / width)
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     size = even(width * scale), even(height * scale)
-    return np.asarray(cv2.resize(picture, size, interpolation=method), np.uint8)
+    return np.asarray(cv2.resize(image, size, interpolation=method), np.uint8)
 
 
 def clip_panel(video: PackedVideo) -> Panel:
@@ -47,26 +47,26 @@ def clip_panel(video: PackedVideo) -> Panel:
     seconds = min(whole, _LONGEST_SECONDS)
     count = max(1, round(seconds * _FPS))
     indices = sampling.window(video.times, (whole - seconds) / 2, seconds, count)
-    pictures = [
-        fitted(np.asarray(picture.to_ndarray(format="rgb24"), np.uint8))
-        for picture in video.pictures(indices)
+    images = [
+        fitted(np.asarray(image.to_ndarray(format="rgb24"), np.uint8))
+        for image in video.frames_at(indices)
     ]
     note = f"the middle {seconds} s of {whole:.0f} s" if seconds < whole else f"{whole:.1f} s"
-    return panel("The clip", note, pictures, _FPS)
+    return panel("The clip", note, images, _FPS)
 
 
-def panel(title: str, note: str, pictures: list[Pixels], fps: float) -> Panel:
-    """A still if there is one RGB picture, else a clip."""
-    height, width = pictures[0].shape[:2]
-    if len(pictures) == 1:
-        bgr = cv2.cvtColor(pictures[0], cv2.COLOR_RGB2BGR)
+def panel(title: str, note: str, images: list[Pixels], fps: float) -> Panel:
+    """A still if there is one RGB frame, else a clip."""
+    height, width = images[0].shape[:2]
+    if len(images) == 1:
+        bgr = cv2.cvtColor(images[0], cv2.COLOR_RGB2BGR)
         address = data_uri("image/jpeg", cv2.imencode(".jpg", bgr)[1].tobytes())
     else:
-        address = data_uri("video/mp4", _mp4(pictures, fps))
+        address = data_uri("video/mp4", _mp4(images, fps))
     return Panel(title, note, address, width / height)
 
 
-def _mp4(pictures: list[Pixels], fps: float) -> bytes:
+def _mp4(images: list[Pixels], fps: float) -> bytes:
     # Through a file, because moving the index to the front reopens it by name.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "clip.mp4")
@@ -74,9 +74,9 @@ def _mp4(pictures: list[Pixels], fps: float) -> bytes:
             stream = file.add_stream("libx264", Fraction(fps).limit_denominator(100), _H264)
             assert isinstance(stream, av.VideoStream)
             encoder = stream.codec_context
-            encoder.height, encoder.width = pictures[0].shape[:2]
+            encoder.height, encoder.width = images[0].shape[:2]
             encoder.pix_fmt = "yuv420p"
-            for picture in pictures:
-                file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            for image in images:
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
             file.mux(stream.encode())
         return path.read_bytes()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
-from actionmill.config.settings import Model
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.layouts import layout_of
@@ -16,6 +15,7 @@ from actionmill.evaluation.fusion import FittedFusion, fit_fusion
 from actionmill.evaluation.scores import Probabilities, Scores, read_scores
 from actionmill.evaluation.significance import accuracy_interval
 from actionmill.models.catalog import Paper
+from actionmill.models.model_settings import Model
 from actionmill.storage.files import digest, read_json
 from actionmill.storage.paths import RunFolder
 
@@ -56,7 +56,7 @@ def summarise(
 ) -> dict[str, Any]:
     splits = [_split_summary(index, result) for result in results]
     numbers = [split["split"] for split in splits]
-    used = sum(any(clip.sides[number - 1] for number in numbers) for clip in index.clips)
+    used = sum(any(clip.subsets[number - 1] for number in numbers) for clip in index.clips)
     counts = Counter(row.status for row in index.left_out)
     videos = {
         "listed": len(index.clips) + len(index.left_out),
@@ -95,7 +95,9 @@ def summarise(
         "splits": splits,
         "unreadable": {row.video: row.reason for row in index.left_out if row.status == REJECTED},
         "classes": index.classes,
-        "data_sha256": digest([(c.name, c.sha256, c.label, c.group, c.sides) for c in index.clips]),
+        "data_sha256": digest(
+            [(c.name, c.sha256, c.label, c.group, c.subsets) for c in index.clips]
+        ),
     }
 
 
@@ -153,7 +155,7 @@ def _gaps(
             f"classes, are usable; {videos[MISSING]:,} are missing and {videos[REJECTED]:,} "
             "unreadable."
         )
-    if len(splits) < (total := len(index.clips[0].sides)):
+    if len(splits) < (total := len(index.clips[0].subsets)):
         yield f"Partial protocol: of {total} splits, only {', '.join(map(str, splits))} ran."
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import psutil
 import torch
 
@@ -49,23 +50,36 @@ class Hardware:
         return f"{name}, {precision}, {self.threads} thread(s), {self.workers} loader worker(s)"
 
 
-def claim(runtime: Runtime, precision: str, cores: int) -> Hardware:
-    """Chooses the hardware for a job of `cores`, and sets this process up for it."""
+def set_up_job(runtime: Runtime, precision: str, cores: int) -> Hardware:
+    """Selects the hardware, joins the job's other processes and configures this one."""
+    hardware = select_hardware(runtime, precision, cores)
+    ranks.join(hardware.device.type)
+    configure_process(hardware)
+    return hardware
+
+
+def configure_process(hardware: Hardware) -> None:
+    """For jobs and commands only: these settings hold for the whole process."""
+    torch.set_num_threads(hardware.threads)
+    torch.backends.cudnn.benchmark = True
+    # OpenCV's thread pool can hang a forked worker, and samples are loaded side by side anyway.
+    cv2.setNumThreads(0)
+    _keep_freed_memory()
+
+
+def select_hardware(runtime: Runtime, precision: str, cores: int) -> Hardware:
+    """The device, precision, threads and loader workers for work on `cores` cores."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
     kind = runtime.device if runtime.device != "auto" else "cuda" if present["cuda"] else "cpu"
     if not present[kind]:
         raise InputError(
             f"params.yaml: runtime.device is '{kind}', but torch finds no such device. Use auto."
         )
-    ranks.join(kind)
     if runtime.workers != "auto":
         workers = runtime.workers
     else:
         workers = min(_MAX_WORKERS, cores // _CORES_PER_CPU_WORKER if kind == "cpu" else cores - 1)
     threads = max(1, cores - workers)
-    torch.set_num_threads(threads)
-    torch.backends.cudnn.benchmark = True
-    _keep_freed_memory()
     bf16 = _has_fast_bf16(kind) if precision == "auto" else precision == "bf16"
     fp16 = kind == "cuda" and not bf16 and precision != "fp32"
     return Hardware(torch.device(kind), bf16, threads, workers, fp16)

@@ -1,13 +1,12 @@
 """Finds a trained model on disk, and how it is tested and fused. Needs no torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from actionmill.config.settings import Testing
 from actionmill.errors import InputError, suggest
-from actionmill.models.catalog import built_in_testing
 from actionmill.storage.files import file_digest, read_json, stored_json, write_json
 from actionmill.storage.paths import RunFolder
 
@@ -51,34 +50,22 @@ def find_run(path: Path, split: int | None = None) -> RunFolder:
         others = {card.parents[1].as_posix() for card in path.parent.glob("*/split*/model.json")}
         remedy = suggest(str(path), others) if others else "Build its report with snakemake first."
         raise InputError(f"There is no trained model in {path}. {remedy}")
-    if stored := _experiment(RunFolder(path / names[0])):
+    if stored := read_experiment(RunFolder(path / names[0])):
         names = [name for name in names if name in stored["splits"]] or names
     if split and f"split{split}" not in names:
         raise InputError(f"{path} has no split {split}, only {', '.join(names)}.")
     return _checked(RunFolder(path / (f"split{split}" if split else names[0])))
 
 
-def read_inference(run: RunFolder, card: Mapping[str, Any]) -> Inference:
-    """Of a model in format 1 or 2, the fusion has only its kind and is yet to be fitted."""
-    if run.inference.exists():
-        with stored_json(run.inference, INFERENCE_FORMAT, _REMEDY) as stored:
-            return Inference(stored["test"], stored["fusion"])
-    folder = run.path.resolve().parent
-    report = folder.parent.parent / "reports" / f"{folder.name}.json"
-    # Format 2 has these settings in the experiment's file, and format 1 in its report alone.
-    if (told := _experiment(run)) or (
-        told := report.exists() and run.scores.exists() and read_json(report)
-    ):
-        return Inference(told["settings"]["test"], {"kind": told["settings"]["fusion"]})
-    held_out_to_fuse = card["validated_on"] and card["settings"]["train"]["keep"] == "last"
-    kind = "fitted" if held_out_to_fuse and run.scores.exists() else "average"
-    return Inference(built_in_testing(card["settings"]["network"]), {"kind": kind})
+def read_inference(run: RunFolder) -> Inference:
+    with stored_json(run.inference, INFERENCE_FORMAT, _REMEDY) as stored:
+        return Inference(stored["test"], stored["fusion"])
 
 
 def _checked(run: RunFolder) -> RunFolder:
     """Refuses a split whose files are damaged, or were brought in from another model."""
     folder = run.path.absolute().parent
-    if finished := _experiment(run):
+    if finished := read_experiment(run):
         expected = finished["splits"].get(run.path.name)
     elif run.inference.exists():
         with stored_json(run.inference, INFERENCE_FORMAT, _REMEDY) as stored:
@@ -94,7 +81,7 @@ def _checked(run: RunFolder) -> RunFolder:
     return run
 
 
-def _experiment(run: RunFolder) -> dict[str, Any] | None:
+def read_experiment(run: RunFolder) -> dict[str, Any] | None:
     if not run.experiment.exists():
         return None
     with stored_json(run.experiment, EXPERIMENT_FORMAT, _REMEDY) as stored:

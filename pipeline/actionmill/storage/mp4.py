@@ -23,21 +23,21 @@ def check_writable(output: Path) -> None:
         raise InputError("This needs the ffmpeg program. Install it, as `apt install ffmpeg` does.")
 
 
-def at_constant_rate(pictures: Iterable[tuple[float, Pixels]], fps: float) -> Iterator[Pixels]:
-    """Repeats or drops pictures, each given with the time until which it is on screen."""
+def at_constant_rate(images: Iterable[tuple[float, Pixels]], fps: float) -> Iterator[Pixels]:
+    """Repeats or drops frames, each given with the time until which it is on screen."""
     shown = 0
-    for until, picture in pictures:
+    for until, image in images:
         while shown < max(1, round(until * fps)):
             shown += 1
-            yield picture
+            yield image
 
 
 def write_mp4(
-    output: Path, pictures: Iterator[Pixels], fps: float, sound_of: Path | None = None
+    output: Path, images: Iterator[Pixels], fps: float, sound_of: Path | None = None
 ) -> None:
-    """Writes BT.601 YUV 4:2:0 pictures, each (1.5 H, W), in constant memory."""
+    """Writes BT.601 YUV 4:2:0 frames, each (1.5 H, W), in constant memory."""
     check_writable(output)
-    first = next(pictures)
+    first = next(images)
     size = f"{first.shape[1]}x{len(first) * 2 // 3}"
     streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
     if sound_of:
@@ -52,8 +52,8 @@ def write_mp4(
         assert process.stdin
         try:
             with suppress(BrokenPipeError), process.stdin:
-                for picture in tqdm(chain([first], pictures), unit=" frames", disable=None):
-                    process.stdin.write(picture.data)
+                for image in tqdm(chain([first], images), unit=" frames", disable=None):
+                    process.stdin.write(image.data)
         finally:
             failed = process.wait()
         if failed:

@@ -11,7 +11,7 @@ from actionmill.config.settings import Testing
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
 from actionmill.evaluation.scores import Probabilities, Scores
-from actionmill.inputs.loading import Source, class_numbers
+from actionmill.inputs.loading import InputReader, class_numbers
 from actionmill.models.network import Network
 from actionmill.runtime.devices import Hardware
 from actionmill.storage.files import digest
@@ -29,7 +29,7 @@ def out_of_fold_scores(
     network: Network,
     train: Callable[[Network, list[Clip], str], object],
     *,
-    source: Source,
+    reader: InputReader,
     clips: Sequence[Clip],
     classes: Sequence[str],
     features: Mapping[str, Features],
@@ -61,7 +61,7 @@ def out_of_fold_scores(
         student = copy.deepcopy(network, frozen)
         if learning := student.pathways_where(frozen=False):
             train(student, [clips[row] for row in seen], f"fold{fold}")
-            scorer = Scorer(learning, source, _VIEWS, hardware)
+            scorer = Scorer(learning, reader, _VIEWS, hardware)
             scores = scorer.scores([clips[row] for row in unseen], classes)
             for name in learning:
                 parts[name].append(scores.of(name))

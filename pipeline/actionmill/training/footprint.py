@@ -10,23 +10,36 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.flop_counter import FlopCounterMode
 
+from actionmill.inputs.base import Input
+from actionmill.models import tuning
 from actionmill.models.network import Network
 from actionmill.runtime.devices import Hardware
 
 # Peak memory over that of the activations held: gradients in flight, and fragmentation.
 _PEAK_OVER_HELD = 1.6
+_SAMPLES = 2  # the fewest that batch norm takes
 
 
 class Footprint(NamedTuple):
-    gmacs: float  # forward
+    """Per sample. A GMAC is a billion multiply-adds."""
+
+    gmacs: float  # of the forward pass through the pathways that train
+    frozen_gmacs: float  # and through those that do not
     peak_bytes: float
     peak_bytes_recomputing: float
 
 
-def measure(network: Network, inputs: Mapping[str, Tensor], hardware: Hardware) -> Footprint:
+def measure(network: Network, kinds: Mapping[str, Input], hardware: Hardware) -> Footprint:
     """From a pass through a copy, which leaves the statistics alone and keeps no activation."""
-    unused = {id(each): each for each in network.pathways_where(frozen=True).values()}
-    network = copy.deepcopy(network, unused).train()
+    inputs = {
+        name: tuning.channels_last(torch.zeros(_SAMPLES, *kind.shape, device=hardware.device))
+        for name, kind in kinds.items()
+    }
+    frozen = network.pathways_where(frozen=True).values()
+    network = copy.deepcopy(network, {id(each): each for each in frozen}).train()
+    with torch.no_grad(), FlopCounterMode(display=False) as frozen_flops, hardware.autocast():
+        for pathway in (each for each in frozen if inputs.keys() >= set(each.reads)):
+            pathway.eval()(*(inputs[name][:1] for name in pathway.reads))
     counted = {StorageWeakRef(parameter.untyped_storage()) for parameter in network.parameters()}
     kept: Counter[int] = Counter()  # bytes, by the block that keeps them
     block_inputs: list[int] = []
@@ -44,9 +57,9 @@ def measure(network: Network, inputs: Mapping[str, Tensor], hardware: Hardware) 
         hardware.autocast(),
     ):
         network(inputs)
-    samples = len(next(iter(inputs.values())))
     return Footprint(
-        flops.get_total_flops() / 2e9 / samples,
-        _PEAK_OVER_HELD * kept.total() / samples,
-        _PEAK_OVER_HELD * (sum(block_inputs) + max(kept.values(), default=0)) / samples,
+        flops.get_total_flops() / 2e9 / _SAMPLES,
+        frozen_flops.get_total_flops() / 2e9,
+        _PEAK_OVER_HELD * kept.total() / _SAMPLES,
+        _PEAK_OVER_HELD * (sum(block_inputs) + max(kept.values(), default=0)) / _SAMPLES,
     )

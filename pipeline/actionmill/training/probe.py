@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.flop_counter import FlopCounterMode
 
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.metrics import Labels, clip_weights
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
-from actionmill.inputs.loading import Source
+from actionmill.inputs.loading import InputReader
 from actionmill.models.network import Network
 from actionmill.runtime.devices import Hardware
 
@@ -24,22 +23,19 @@ _NEVER = -30.0  # the logit of a class that has no training clip
 
 
 def frozen_features(
-    network: Network, source: Source, clips: Sequence[Clip], hardware: Hardware
-) -> tuple[dict[str, Features], float]:
-    """Each frozen pathway's features, and the billions of multiply-adds that they take a clip."""
+    network: Network, reader: InputReader, clips: Sequence[Clip], hardware: Hardware
+) -> dict[str, Features]:
+    """Each frozen pathway's features of the clips."""
     frozen = network.pathways_where(frozen=True)
     if not frozen:
-        return {}, 0
+        return {}
     log.info("computing the frozen %s features", " and ".join(frozen))
-    scorer = Scorer(frozen, source, ONE_VIEW, hardware)
+    scorer = Scorer(frozen, reader, ONE_VIEW, hardware)
     videos = scorer.each(clips, dict)
-    with FlopCounterMode(display=False) as flops:
-        scorer.of_views(source.for_pathways(frozen).views(clips[0], ONE_VIEW))
-    features = {
+    return {
         name: np.stack([video[name].features[0, 0] for video in videos]).astype(np.float64)
         for name in frozen
     }
-    return features, flops.get_total_flops() / 2e9
 
 
 def fit_probe(

@@ -9,7 +9,6 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import default_collate
 
 from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
@@ -62,8 +61,7 @@ class Stepper:
         self._tuned = tuning.sharing_weights(network)
         if hardware.device.type == "cpu" and hardware.bf16:
             tuning.for_bf16_training_on_cpu(self._tuned)
-        two_samples, _ = self._to_device(default_collate([samples[0, 0, 0]] * 2))
-        self.footprint = measure(self._tuned, self._inputs(two_samples), hardware)
+        self.footprint = measure(self._tuned, samples.reader.inputs, hardware)
         if ranks.count() > 1 and hardware.device.type == "cuda":
             tuning.synchronise_batch_norms(self._tuned)
         self.optimizer = optimizer_for(network, self._training)
@@ -161,8 +159,8 @@ class Stepper:
         )
 
     def _inputs(self, packed: Mapping[str, Packed]) -> dict[str, Tensor]:
-        feeds = self._samples.source.feeds
-        return {name: tuning.channels_last(feeds[name].batch(packed[name])) for name in feeds}
+        kinds = self._samples.reader.inputs
+        return {name: tuning.channels_last(kinds[name].batch(packed[name])) for name in kinds}
 
     def _check_memory(self, free: int) -> None:
         per_clip, clips = self.footprint.peak_bytes_recomputing, self._clips_per_pass

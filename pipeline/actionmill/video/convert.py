@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from actionmill.config.settings import FrameSettings
 from actionmill.video import hdr
+from actionmill.video.sizes import even
 
 MAX_ASPECT = 4  # the long side is capped at this many short sides
 _BT601_OR_UNSPECIFIED = (2, 5, 6)
@@ -111,14 +112,9 @@ def _turns(frame: av.VideoFrame) -> list[tuple[str, str | None]]:
     return [(name, arguments) for name, arguments, needed in steps if needed]
 
 
-def even(length: float) -> int:
-    """The nearest positive even number: chroma planes are half as large as the picture."""
-    return max(2, 2 * round(length / 2))
-
-
-def plane_arrays(picture: av.VideoFrame) -> list[NDArray[np.uint8]]:
-    """A picture's planes as (H, W) arrays over the same memory."""
+def plane_arrays(image: av.VideoFrame) -> list[NDArray[np.uint8]]:
+    """A frame's planes as (H, W) arrays over the same memory."""
     return [
         np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1))  # type: ignore[arg-type]
-        for plane in picture.planes
+        for plane in image.planes
     ]

@@ -53,11 +53,11 @@ def read_video(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
             "Cut the video, or scale it down."
         )
     frames = _decode(Path(path), caps=None, threads=0)
-    first = next(frames).picture.to_ndarray()
+    first = next(frames).image.to_ndarray()
     # One growing buffer: stacking a list of frames would need the memory twice.
     pixels = bytearray(first.tobytes())
     for frame in frames:
-        pixels += np.ascontiguousarray(frame.picture.to_ndarray()).data
+        pixels += np.ascontiguousarray(frame.image.to_ndarray()).data
     return np.frombuffer(pixels, np.uint8).reshape(-1, *first.shape)
 
 
@@ -71,9 +71,9 @@ def frames_to_cache(
 ) -> Iterator[TimedFrame]:
     """The frames from `start` to `end` seconds as BT.601 YUV 4:2:0, within the caps."""
     origin = None
-    for seconds, picture in _decode(path, caps, threads, start or 0, end or np.inf):
+    for seconds, image in _decode(path, caps, threads, start or 0, end or np.inf):
         origin = seconds if origin is None else origin
-        yield TimedFrame(seconds - origin, picture)
+        yield TimedFrame(seconds - origin, image)
     if origin is None:
         raise UnreadableVideo(path, f"it has no frame from {start or 0:g} s to {end or 'its end'}")
 
@@ -100,8 +100,8 @@ def _decode(
         # The slack keeps a frame whose time, summed in floating point, falls just short.
         frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
         frames = takewhile(lambda frame: frame.seconds + 1e-6 < end, frames)
-        for seconds, picture in at_most(caps.max_fps, frames) if caps else frames:
-            yield TimedFrame(seconds, convert(picture))
+        for seconds, image in at_most(caps.max_fps, frames) if caps else frames:
+            yield TimedFrame(seconds, convert(image))
 
 
 def converter_for(stream: VideoStream, caps: FrameSettings | None) -> Converter:
@@ -154,7 +154,7 @@ def frames_from(
     if start < SEEK_FROM_SECONDS or not stream.time_base:
         yield from frames
         return
-    origin = next(frames).picture.pts
+    origin = next(frames).image.pts
     margin = 0 if container.format.name.startswith(_WITH_INDEX) else _SEEK_MARGIN_SECONDS
     first = None
     if origin is not None:
@@ -162,7 +162,7 @@ def frames_from(
             container.seek(origin + int((start - margin) / stream.time_base), stream=stream)
             frames = _checked_frames(path, container, stream, origin)
             first = next(frames)
-    if first and first.picture.pts is not None and first.seconds <= start:
+    if first and first.image.pts is not None and first.seconds <= start:
         yield from chain([first], frames)
     else:
         with opened(path, stream.codec_context.thread_count) as anew:
@@ -175,7 +175,7 @@ def _checked_frames(
     """All frames that decode, then an error if they fall well short of what the file declares."""
     damaged = False
 
-    def pictures() -> Iterator[av.VideoFrame]:
+    def images() -> Iterator[av.VideoFrame]:
         nonlocal damaged
         for packet in container.demux(stream):
             damaged |= packet.is_corrupt
@@ -186,11 +186,11 @@ def _checked_frames(
 
     step = 1 / header_facts(container, stream).fps
     last = None
-    for last in timed(pictures(), float(stream.time_base or 0), step, origin):
+    for last in timed(images(), float(stream.time_base or 0), step, origin):
         yield last
     if last is None:
         raise UnreadableVideo(path, "no frame of it decodes")
-    found = last.seconds + max(step, last.picture.duration * float(stream.time_base or 0))
+    found = last.seconds + max(step, last.image.duration * float(stream.time_base or 0))
     declared = _declared_seconds(container, stream, damaged)
     if found < 0.9 * declared - 3 * step:
         raise UnreadableVideo(path, f"it is cut short: {found:.1f} of {declared:.1f} s decode")

@@ -1,4 +1,4 @@
-"""Tone-maps HDR pictures, so that they look like the same scene filmed in SDR.
+"""Tone-maps HDR frames, so that they look like the same scene filmed in SDR.
 
 The curves are those of BT.2100, and white is BT.2408's. FFmpeg's own mapping builds a table for
 seconds before each video.

@@ -1,4 +1,4 @@
-"""Videos whose pictures are made only when they are asked for."""
+"""Videos whose frames are made only when they are asked for."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,15 +16,15 @@ from actionmill.video.seeking import frames_at
 
 
 class OnDemand(ABC):
-    """Each picture is made once, and passes through the cache's codec as a shard's does."""
+    """Each frame is made once, and passes through the cache's codec as a shard's does."""
 
     def __init__(self, times: Times, width: int, height: int) -> None:
         self.times, self.width, self.height = times, width, height
         self._made: dict[int, av.VideoFrame] = {}
 
-    def pictures(self, indices: Indices) -> Iterator[av.VideoFrame]:
+    def frames_at(self, indices: Indices) -> Iterator[av.VideoFrame]:
         if len(new := np.setdiff1d(indices, list(self._made))):
-            made = PackedVideo.in_memory(self._packets(new)).pictures(np.arange(len(new)))
+            made = PackedVideo.in_memory(self._packets(new)).frames_at(np.arange(len(new)))
             self._made.update(zip(new.tolist(), made, strict=True))
         return (self._made[index] for index in indices.tolist())
 
@@ -37,7 +37,7 @@ class FramesOnDemand(OnDemand):
 
     def __init__(self, path: Path, caps: FrameSettings, times: Times) -> None:
         (first,) = frames_at(path, caps, times[:1])
-        super().__init__(times, first.picture.width, first.picture.height)
+        super().__init__(times, first.image.width, first.image.height)
         self._path, self._caps = path, caps
 
     def _packets(self, indices: Indices) -> Iterator[Packet]:
@@ -56,5 +56,5 @@ class FlowOnDemand(OnDemand):
     def _packets(self, indices: Indices) -> Iterator[Packet]:
         pairs = [self._pairs[index] for index in indices]
         with ThreadPoolExecutor(self._threads) as pool:
-            pictures = flow_cache.flow_pictures(self._frames, self._cache, pairs, pool.map)
-            yield from compress(pictures, FLOW_CODEC)
+            images = flow_cache.flow_frames(self._frames, self._cache, pairs, pool.map)
+            yield from compress(images, FLOW_CODEC)

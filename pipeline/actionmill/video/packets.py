@@ -56,7 +56,7 @@ def compress(frames: Iterable[TimedFrame], codec: Codec = FRAME_CODEC) -> Iterat
     frames = iter(frames)
     first = next(frames)
     encoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "w"))
-    encoder.width, encoder.height = first.picture.width, first.picture.height
+    encoder.width, encoder.height = first.image.width, first.image.height
     encoder.pix_fmt, encoder.time_base, encoder.thread_count = codec.pixels, _TICK, 1
     encoder.gop_size, encoder.max_b_frames = codec.key_interval, codec.b_frames
     encoder.qmin = encoder.qmax = codec.quantiser
@@ -65,13 +65,13 @@ def compress(frames: Iterable[TimedFrame], codec: Codec = FRAME_CODEC) -> Iterat
 
     def encoded() -> Iterator[av.Packet]:  # type: ignore[type-arg]
         before = None
-        for index, (seconds, picture) in enumerate(chain([first], frames)):
-            planes = plane_arrays(picture)
+        for index, (seconds, image) in enumerate(chain([first], frames)):
+            planes = plane_arrays(image)
             pending[index] = seconds, before is not None and all(map(_equal, planes, before))
             before = planes
             # Left as they are, the source's frame types would be forced on the encoder.
-            picture.pts, picture.time_base, picture.pict_type = index, _TICK, PictureType.NONE
-            yield from encoder.encode(picture)
+            image.pts, image.time_base, image.pict_type = index, _TICK, PictureType.NONE
+            yield from encoder.encode(image)
         yield from encoder.encode(None)
 
     latest = -1
@@ -89,13 +89,13 @@ def _equal(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
 
 
 class Video(Protocol):
-    """Timed pictures, of which any can be asked for."""
+    """Timed frames, of which any can be asked for."""
 
     width: int
     height: int
     times: Times
 
-    def pictures(self, indices: Indices) -> Iterator[av.VideoFrame]:
+    def frames_at(self, indices: Indices) -> Iterator[av.VideoFrame]:
         """The frames at `indices`, which must not decrease."""
 
 
@@ -144,13 +144,13 @@ class PackedVideo:
     def __len__(self) -> int:
         return len(self.times)
 
-    def pictures(self, indices: Indices) -> Iterator[av.VideoFrame]:
+    def frames_at(self, indices: Indices) -> Iterator[av.VideoFrame]:
         """The frames at `indices`, which must not decrease, decoded one at a time."""
         wanted = self._packet_of_frame[indices]
         decoded = self._decode(self._needed_for(wanted))
         for position, repeats in groupby(wanted.tolist()):
-            picture = next(each for each in decoded if each.pts == position)
-            yield from (picture for _ in repeats)
+            image = next(each for each in decoded if each.pts == position)
+            yield from (image for _ in repeats)
 
     def _needed_for(self, wanted: Indices) -> Indices:
         """The wanted packets and those that they are predicted from."""
@@ -167,10 +167,10 @@ class PackedVideo:
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "r"))
         decoder.thread_count = 1
         # One read for each stretch of neighbouring packets.
-        for stretch in np.split(positions, np.flatnonzero(np.diff(positions) > _KEY_INTERVAL) + 1):
-            starts, stops = self._offsets[stretch].tolist(), self._offsets[stretch + 1].tolist()
+        for segment in np.split(positions, np.flatnonzero(np.diff(positions) > _KEY_INTERVAL) + 1):
+            starts, stops = self._offsets[segment].tolist(), self._offsets[segment + 1].tolist()
             data = self._read(starts[0], stops[-1])
-            for position, start, stop in zip(stretch.tolist(), starts, stops, strict=True):
+            for position, start, stop in zip(segment.tolist(), starts, stops, strict=True):
                 packet = av.Packet(stop - start)  # owns the padding that decoders read into
                 packet.update(data[start - starts[0] : stop - starts[0]])
                 packet.pts = position

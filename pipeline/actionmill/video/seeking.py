@@ -47,12 +47,12 @@ def frame_times(path: Path, caps: FrameSettings) -> NDArray[np.float64] | None:
 def frames_at(path: Path, caps: FrameSettings, times: NDArray[np.float64]) -> Iterator[TimedFrame]:
     """The frames at some of `frame_times`, with a seek across each long gap."""
     convert = None
-    for stretch in np.split(times, np.flatnonzero(np.diff(times) > SEEK_FROM_SECONDS) + 1):
+    for segment in np.split(times, np.flatnonzero(np.diff(times) > SEEK_FROM_SECONDS) + 1):
         with opened(path, threads=0) as (container, stream):
             convert = convert or converter_for(stream, caps)
-            frames = frames_from(path, container, stream, stretch[0])
+            frames = frames_from(path, container, stream, segment[0])
             frame = next(frames)
-            for seconds in stretch.tolist():
+            for seconds in segment.tolist():
                 while frame.seconds + 1e-6 < seconds and (following := next(frames, None)):
                     frame = following
-                yield TimedFrame(seconds, convert(frame.picture))
+                yield TimedFrame(seconds, convert(frame.image))

@@ -27,7 +27,7 @@ _LANDMARK_SIDE = 156  # pixels, in a square of the area at which frames are sear
 
 _LANDMARK = np.dtype(
     [
-        ("place", "<f2", 2),  # x and y, in sides of a square of the picture's area
+        ("place", "<f2", 2),  # x and y, in sides of a square of the frame's area
         ("look", "u1", 16),  # a SIFT descriptor at one bit a value
     ]
 )
@@ -41,7 +41,7 @@ FINGERPRINT = np.dtype(
 SIGNATURE = np.dtype(
     [
         ("fingerprint", FINGERPRINT),
-        # The rest describes the picture inside any black borders.
+        # The rest describes the frame inside any black borders.
         ("aspect", "<f4"),
         ("colours", "<f2", (_BANDS + 2) * _COLOURS),  # a unit vector
         ("landmark_count", "<u2"),
@@ -69,7 +69,7 @@ def signature(video: PackedVideo) -> Signature:
 
 
 def _decoded(video: PackedVideo, indices: Indices) -> Frames:
-    frames = [frame.to_ndarray(format="rgb24") for frame in video.pictures(indices)]
+    frames = [frame.to_ndarray(format="rgb24") for frame in video.frames_at(indices)]
     return np.stack(frames, dtype=np.uint8)
 
 

@@ -13,41 +13,41 @@ _REORDER_DEPTH = 8  # H.264 nests its B-frames
 
 class TimedFrame(NamedTuple):
     seconds: float  # from the first frame; strictly increasing
-    picture: av.VideoFrame
+    image: av.VideoFrame
 
 
 def timed(
-    pictures: Iterable[av.VideoFrame], tick: float, step: float, origin: int | None = None
+    images: Iterable[av.VideoFrame], tick: float, step: float, origin: int | None = None
 ) -> Iterator[TimedFrame]:
-    """Gives each picture a time. One whose timestamp is missing or goes back follows by `step`.
+    """Gives each frame a time. One whose timestamp is missing or goes back follows by `step`.
 
-    Time counts from the first picture or, after a seek, from the timestamp `origin`.
+    Time counts from the first frame or, after a seek, from the timestamp `origin`.
     """
     seconds, previous = -step, None
-    for stamp, picture in _with_sorted_stamps(pictures):
+    for stamp, image in _with_sorted_stamps(images):
         if origin is not None and stamp is not None:
             seconds, origin = (stamp - origin) * tick - step, None
         known = stamp is not None and previous is not None and stamp > previous
         seconds += (stamp - previous) * tick if known else step  # type: ignore[operator]
         previous = stamp
-        yield TimedFrame(seconds, picture)
+        yield TimedFrame(seconds, image)
 
 
 def _with_sorted_stamps(
-    pictures: Iterable[av.VideoFrame],
+    images: Iterable[av.VideoFrame],
 ) -> Iterator[tuple[int | None, av.VideoFrame]]:
     """AVI files with B-frames decode in the right order, but with neighbouring stamps swapped."""
     stamps: list[int] = []
     waiting: deque[av.VideoFrame] = deque()
 
     def oldest() -> tuple[int | None, av.VideoFrame]:
-        picture = waiting.popleft()
-        return None if picture.pts is None else heapq.heappop(stamps), picture
+        image = waiting.popleft()
+        return None if image.pts is None else heapq.heappop(stamps), image
 
-    for picture in pictures:
-        waiting.append(picture)
-        if picture.pts is not None:
-            heapq.heappush(stamps, picture.pts)
+    for image in images:
+        waiting.append(image)
+        if image.pts is not None:
+            heapq.heappush(stamps, image.pts)
         if len(waiting) > _REORDER_DEPTH:
             yield oldest()
     while waiting:

@@ -16,8 +16,16 @@ from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.storage.files import file_digest
 from actionmill.video.decode import Facts, UnreadableVideo, verify
-from actionmill.workflow.plan.disk import size, typical_clip
-from actionmill.workflow.plan.estimate import span
+from actionmill.workflow.plan.cost import (
+    Machine,
+    Workload,
+    count_gmacs,
+    format_bytes,
+    format_duration,
+    frame_cache_cost,
+    network_seconds,
+    typical_clip,
+)
 from actionmill.workflow.project import template
 
 _MOST_LISTED = 30
@@ -46,7 +54,7 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     counts = Counter(clip.label for clip in usable)
     yield f"{folder}: {len(usable):,} usable clips in {len(counts):,} classes"
     yield from (f"  {count:>7,}  {label}" for label, count in sorted(counts.items()))
-    sides = Counter(clip.sides[0] for clip in usable if clip.sides[0])
+    sides = Counter(clip.subsets[0] for clip in usable if clip.subsets[0])
     if len(sides) > 1:
         yield "Your split: " + ", ".join(f"{count:,} {side}" for side, count in sides.items())
     yield from _section("Unreadable or missing", [f"{n}: {why}" for n, why in problems.items()])
@@ -55,7 +63,7 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     yield from _section("Classes too small to split", list(_small_classes(usable, copies)))
     if len(counts) < 2:
         raise InputError(f"{folder} has fewer than two classes. It should hold {layout.contents}.")
-    yield from _price(folder, usable, catalog, model_name, len(usable[0].sides))
+    yield from _price(folder, usable, catalog, model_name, len(usable[0].subsets))
 
 
 def _verdict(path: Path) -> Facts | str:
@@ -116,15 +124,22 @@ def _price(
 ) -> Iterator[str]:
     params, model = catalog.params, catalog.model(model_name, folder.absolute().name)
     typical = typical_clip(folder, clips, params.frames)
-    caches = {("frames", None), *((e.stage, e.cache) for e in model.inputs.declared().values())}
-    per_clip = sum(typical.bytes_in(*cache) for cache in caches)
+    costs = {"decoding": frame_cache_cost(typical)}
+    costs |= {e.stage: e.cache_cost(typical) for e in model.inputs.declared().values() if e.cache}
+    needed = len(clips) * sum(cost.disk_bytes for cost in costs.values())
     yield (
-        f"Disk for {model_name}: about {size(per_clip * len(clips))}, of "
-        f"{size(shutil.disk_usage('.').free)} free here. DVC's cache may take as much again."
+        f"Disk for {model_name}: about {format_bytes(needed)}, of "
+        f"{format_bytes(shutil.disk_usage('.').free)} free here. DVC may keep a second copy."
     )
-    from actionmill.workflow.trial import time_stages  # torch is slow to import
+    from actionmill.runtime.devices import select_hardware  # torch is slow to import
 
-    hardware, seconds = time_stages(folder, clips, typical, model, params, splits)
-    stages = ", ".join(f"{stage} {span(each)}" for stage, each in seconds.items())
-    yield f"Time for {model_name}, roughly: {span(sum(seconds.values()))} ({stages})."
-    yield f"  From a short trial on {hardware}."
+    cores, runs = joblib.cpu_count(), len(model.splits or range(splits))
+    hardware = select_hardware(params.runtime, model.train.precision, cores)
+    tested = runs * params.index.test_fraction * len(clips)
+    workload = Workload(runs * len(clips) - tested, tested)
+    machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
+    seconds = {stage: len(clips) * cost.core_seconds / cores for stage, cost in costs.items()}
+    seconds |= network_seconds(model, count_gmacs(model), workload, machine)
+    stages = ", ".join(f"{stage} {format_duration(each)}" for stage, each in seconds.items())
+    yield f"Time for {model_name}, roughly: {format_duration(sum(seconds.values()))} ({stages})."
+    yield f"  Estimated for {hardware}."

@@ -13,13 +13,13 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from actionmill.config.validation import read_yaml
 from actionmill.datasets.layouts import RAW, layout_by_name
 from actionmill.datasets.manifest import manifest_path, stored_manifest, survey, vanished
 from actionmill.datasets.scan import VIDEO_SUFFIXES, scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.storage.files import replacing
+from actionmill.workflow.jobs import SHARD_STAGES
 from actionmill.workflow.plan.experiment import split_experiment
 from actionmill.workflow.plan.study import experiments_of
 
@@ -31,15 +31,15 @@ _COPIED = [
 ]
 _GIT_IGNORED = [
     *("/logs/*", "/reports/**/*.html"),
-    *(f"/data/{name}/*" for name in ("raw", "manifest", "index", "frames", "tiles", "flow")),
+    *(f"/data/{name}/*" for name in ("raw", "manifest", "index", *SHARD_STAGES)),
     *("/models/*_*/", "/models/replaced/"),
 ]
 
 
 def template() -> Path:
     """Where the project files are: inside the installed package, or around it in a checkout."""
-    packaged = Path(__file__).with_name("template")
-    return packaged if packaged.is_dir() else Path(__file__).parents[2]
+    packaged = Path(__file__).parents[1] / "template"
+    return packaged if packaged.is_dir() else Path(__file__).parents[3]
 
 
 def rules_file() -> str:
@@ -102,11 +102,6 @@ def record(names: list[str]) -> None:
     studies = [name for name in names if "_" not in name]
     for study in studies:
         experiments += chain(*experiments_of(study, catalog).values())
-    defined = read_yaml(Path("dvc.yaml"))["stages"]
-    if studies and "studies" not in defined:
-        raise InputError(
-            f"dvc.yaml has no stage for studies. Copy {template() / 'dvc.yaml'} over it."
-        )
     datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
     with _editing(Path("params.yaml")) as params:
         for name, dataset in datasets.items():
@@ -116,7 +111,7 @@ def record(names: list[str]) -> None:
                 params.setdefault("experiments", {}).setdefault("main", []).append(name)
             if dataset not in params.setdefault("datasets", []):
                 params["datasets"].append(dataset)
-            stages += [f"{kind}@{dataset}" for kind in ("data", "shards") if kind in defined]
+            stages += [f"{kind}@{dataset}" for kind in ("data", "shards")]
             stages.append(f"main@{name}")
         for study in studies:
             if study not in params.setdefault("experiments", {}).setdefault("studies", []):

@@ -4,16 +4,16 @@ import subprocess
 import sys
 from typing import Literal
 
+import cv2
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, get_worker_info
 
 from actionmill.datasets.clips import TRAIN
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
 from actionmill.evaluation.scorer import ONE_VIEW
-from actionmill.inputs.kinds import feeds_for
-from actionmill.inputs.loading import Source, TrainingSamples
+from actionmill.inputs.loading import ShardReader, TrainingSamples
 from actionmill.models.catalog import Catalog
 from actionmill.workflow.plan.dataset import DatasetPlan
 from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
@@ -38,23 +38,25 @@ class ShardDataset(Dataset[tuple[dict[str, Tensor], int]]):
             )
         plan = ExperimentPlan(DatasetPlan(dataset, catalog.params, frozenset()), model, catalog)
         index = Index.read(plan.index.target)
-        if side not in ("train", "val", "test") or not 1 <= split <= len(index.clips[0].sides):
+        if side not in ("train", "val", "test") or not 1 <= split <= len(index.clips[0].subsets):
             raise InputError(f"{experiment} has no side '{side}' of split {split}.")
         self.classes, self.clips, self._side = index.classes, index.on(split, [side]), side
         shards = {name: each.absolute() for name, each in plan.shards.items()}
-        self._source = Source(feeds_for(plan.model.inputs), shards)
-        self._samples = TrainingSamples(self._source, self.clips, self.classes, plan.model.train)
+        self._reader = ShardReader(plan.model.inputs.declared(), shards)
+        self._samples = TrainingSamples(self._reader, self.clips, self.classes, plan.model.train)
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, row: int) -> tuple[dict[str, Tensor], int]:
-        feeds = self._source.feeds
+        if get_worker_info():  # OpenCV's thread pool can hang a forked process
+            cv2.setNumThreads(0)
+        kinds = self._reader.inputs
         if self._side == TRAIN:
             # From torch's generator, which a loader seeds anew for each worker and epoch.
             packed, _ = self._samples[0, int(torch.randint(2**62, ())), row]
-            batches = {n: feeds[n].batch([part[None] for part in packed[n]]) for n in feeds}
+            batches = {n: kinds[n].batch([part[None] for part in packed[n]]) for n in kinds}
         else:
-            views = self._source.views(self.clips[row], ONE_VIEW)
-            batches = {name: feeds[name].view_batch(*views[name], crops=1) for name in feeds}
+            views = self._reader.views(self.clips[row], ONE_VIEW)
+            batches = {name: kinds[name].view_batch(*views[name], crops=1) for name in kinds}
         return {name: batch[0] for name, batch in batches.items()}, int(self._samples.labels[row])

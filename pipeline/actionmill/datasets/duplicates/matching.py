@@ -104,7 +104,7 @@ def _same_shape(one: Signature, other: Signature) -> bool:
 
 
 def _same_place(one: Signature, other: Signature) -> bool:
-    """Whether one pan and zoom of the camera explains matching landmarks across the picture."""
+    """Whether one pan and zoom of the camera explains matching landmarks across the frame."""
     places = _matched_places(one, other)
     if places.shape[1] < _MIN_SPOTS:
         return False

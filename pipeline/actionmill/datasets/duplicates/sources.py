@@ -145,9 +145,9 @@ def _overlaps(clips: Sequence[Clip]) -> Iterator[Link]:
     by_file = defaultdict(list)
     for row, clip in enumerate(clips):
         by_file[clip.sha256].append((clip.start or 0, clip.end or float("inf"), row))
-    for stretches in by_file.values():
+    for segments in by_file.values():
         reach = 0.0
-        for (_, end, before), (start, _, row) in pairwise(sorted(stretches)):
+        for (_, end, before), (start, _, row) in pairwise(sorted(segments)):
             reach = max(reach, end)
             if start < reach:
                 yield before, row

@@ -7,7 +7,7 @@ from actionmill.datasets.public.hmdb51_ucf101 import ucf_source
 from actionmill.datasets.scan import Listing, folded
 from actionmill.errors import InputError
 
-SIDES = {
+SUBSET_NAMES = {
     **dict.fromkeys(["train", "training"], TRAIN),
     **dict.fromkeys(["val", "valid", "validation"], VAL),
     **dict.fromkeys(["test", "testing"], TEST),
@@ -19,7 +19,7 @@ def folder_clips(listing: Listing) -> list[Clip]:
     # Folders that hold everything, as an unpacked archive leaves them, are no classes.
     depth = len(os.path.commonprefix([parts for parts in folders.values() if parts]))  # noqa: RUF071
     tops = {parts[depth] for parts in folders.values() if len(parts) > depth}
-    sides = {top for top in tops if top.lower() in SIDES}
+    sides = {top for top in tops if top.lower() in SUBSET_NAMES}
     # Among other names, `train` is a class like `bus`; with `test` or `val` it is a side.
     has_sides = len(sides) > 1
     if has_sides and tops != sides:
@@ -33,7 +33,7 @@ def folder_clips(listing: Listing) -> list[Clip]:
         if not below:
             clips.append(Clip(path, "", "", ("",)))
             continue
-        side = SIDES[parts[depth].lower()] if has_sides else TRAIN
+        side = SUBSET_NAMES[parts[depth].lower()] if has_sides else TRAIN
         # train/Jump and test/jump are one class.
         label = labels.setdefault(folded(below[0]), below[0])
         clips.append(Clip(path, label, group_by_name(path, label), (side,)))

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
-from actionmill.datasets.labels.class_folders import SIDES, folder_clips, group_by_name
+from actionmill.datasets.labels.class_folders import SUBSET_NAMES, folder_clips, group_by_name
 from actionmill.datasets.labels.video_paths import Finder, looks_like_a_video
 from actionmill.datasets.scan import Listing, folded
 from actionmill.datasets.tables import NoHeader, read_table, read_text
@@ -26,7 +26,9 @@ _COLUMNS = {
     "end": ["end", "end time", "time end", "end seconds", "end sec", "end s", "stop", "to"],
 }
 _TABLE = re.compile(r"labels\.(csv|tsv|txt)(\.csv)?")
-_LIST = re.compile(rf"(?:.*[^a-z])?({'|'.join(SIDES)})(?:list)?(?:[^a-z].*)?\.(?:txt|csv|list)")
+_LIST = re.compile(
+    rf"(?:.*[^a-z])?({'|'.join(SUBSET_NAMES)})(?:list)?(?:[^a-z].*)?\.(?:txt|csv|list)"
+)
 _CLASS_NAMES = re.compile(r"(label_?map.*|labels|class(es|_?names)?)\.txt")
 _LINE = re.compile(r"\"?(.+\.\w+)\"?[\s,;]+\"?([^\s,;\"].*?)\"?[\s,;]*")
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d)?\d?)\s*s?")
@@ -54,7 +56,7 @@ def own_clips(listing: Listing) -> list[Clip]:
         row
         for path, name in names.items()
         if (found := _LIST.fullmatch(name)) and _names_videos(listing.root / path)
-        for row in _table_rows(listing, path, SIDES[found[1]])
+        for row in _table_rows(listing, path, SUBSET_NAMES[found[1]])
     ]
     if not rows:
         return folder_clips(listing)
@@ -80,7 +82,7 @@ def _table_rows(listing: Listing, table: str, side: str) -> Iterator[Row]:
             continue
         if not cells["video"]:
             raise InputError(f"{where} names no video. Fill it in, or remove the row.")
-        if cells["split"] and cells["split"].lower() not in SIDES:
+        if cells["split"] and cells["split"].lower() not in SUBSET_NAMES:
             raise InputError(f"{where}: the split is '{cells['split']}'. Write train, val or test.")
         start, end = (_seconds(cells[name], f"{where}: {name}") for name in ("start", "end"))
         if end is not None and end <= (start or 0):
@@ -89,7 +91,7 @@ def _table_rows(listing: Listing, table: str, side: str) -> Iterator[Row]:
             where,
             finder.find(cells["video"], where) or finder.beside(cells["video"]),
             " ".join(unicodedata.normalize("NFC", cells["label"]).split()),
-            SIDES.get(cells["split"].lower(), side),
+            SUBSET_NAMES.get(cells["split"].lower(), side),
             folded(cells["group"]),
             start or (None if end is None else 0.0),
             end,
@@ -157,8 +159,8 @@ def _clips(listing: Listing, rows: list[Row]) -> list[Clip]:
         group, sides = row.group or group_by_name(row.video, label), (row.side or default_side,)
         clip = Clip(row.video, label, group, sides, row.start, row.end)
         first = clips.setdefault(clip.name, clip)
-        if first.label == label and {*first.sides, *sides} == {VAL, TEST}:
-            clips[clip.name] = clip._replace(sides=(TEST,))  # PySlowFast's val is often its test
+        if first.label == label and {*first.subsets, *sides} == {VAL, TEST}:
+            clips[clip.name] = clip._replace(subsets=(TEST,))  # PySlowFast's val is often its test
         elif first != clip:
             raise InputError(
                 f"{row.where}: {clip.name} is already listed with another label, split or group. "

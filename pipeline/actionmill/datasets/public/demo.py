@@ -1,7 +1,7 @@
 """Generates the demo dataset: moving figures whose class no single frame gives away.
 
 Shape, colour, size, angle and place are drawn alike for every class, and figures that leave the
-picture come back on the other side, so only their motion differs.
+frame come back on the other side, so only their motion differs.
 """
 
 from collections.abc import Iterator
@@ -43,8 +43,8 @@ def generate(folder: Path) -> None:
                 assert isinstance(stream, av.VideoStream)
                 encoder = stream.codec_context
                 encoder.width, encoder.height, encoder.bit_rate = *size, 400_000
-                for picture in _scene(motion, size, fps, rng):
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+                for image in _scene(motion, size, fps, rng):
+                    container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
                 container.mux(stream.encode())
 
 
@@ -63,12 +63,12 @@ def _scene(
     velocity = np.array(MOTIONS[motion]) * (handedness, 1, handedness)
     travel, turn = velocity[:2] * rng.uniform(25, 45), velocity[2] * rng.uniform(2, 4)
     for seconds in np.arange(0, rng.uniform(1.5, 2.5), 1 / fps):
-        picture = backdrop.astype(np.uint8)
+        image = backdrop.astype(np.uint8)
         centres = (places + travel * seconds) % field - margin
         for figure, centre in enumerate(centres):
             around = angles[figure] + turn * seconds
             around += 2 * np.pi * np.arange(corners[figure]) / corners[figure]
             outline = centre + radii[figure] * np.stack([np.cos(around), np.sin(around)], axis=1)
             sixteenths = np.rint(outline * 16).astype(np.int32)
-            cv2.fillConvexPoly(picture, sixteenths, colours[figure], cv2.LINE_AA, shift=4)
-        yield picture
+            cv2.fillConvexPoly(image, sixteenths, colours[figure], cv2.LINE_AA, shift=4)
+        yield image

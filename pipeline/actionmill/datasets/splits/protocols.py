@@ -94,7 +94,7 @@ def build_index(
         ]
         reported += keeping_groups_apart(clips, Links(reported, between_files))
     named = _named_by_source(clips, sources_among(rows, reported), merge=protocol == GIVEN)
-    placed = [named[row]._replace(sides=tuple(sides[row] for sides in columns)) for row in rows]
+    placed = [named[row]._replace(subsets=tuple(sides[row] for sides in columns)) for row in rows]
     notes = list(_notes(placed, one_scene, len(bridges)))
     if protocol not in CLIP_WISE:
         notes += _divided_files_note(clips, segments, columns)
@@ -139,7 +139,7 @@ def _sides_before_drawing(
 ) -> list[list[str]]:
     """For each split, every clip's side. The dataset's own count only under its own protocol."""
     if protocol == own_protocol:
-        return [list(sides) for sides in zip(*(clip.sides for clip in clips), strict=True)]
+        return [list(sides) for sides in zip(*(clip.subsets for clip in clips), strict=True)]
     if protocol in K_FOLD:
         fold_of = folds_of(clips, sources, folds)
         return [[TEST if each == fold else TRAIN for each in fold_of] for fold in range(folds)]

@@ -1,34 +1,18 @@
-"""DualStreamHybrid: a ViT on one frame and a MobileNetV2 on a stack of flow, fused as features."""
+"""DualStreamHybrid's fused pathway."""
 
 import math
 from collections.abc import Callable
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from actionmill.config.settings import (
-    BackboneOptions,
-    FlowInput,
-    Inputs,
-    NetworkOptions,
-    StillsInput,
-)
-from actionmill.models.backbone import Backbone, stream
-from actionmill.models.dualstream import fusions
+from actionmill.inputs.flow import FlowInput
+from actionmill.inputs.stills import StillsInput
+from actionmill.models.backbone import Backbone
+from actionmill.models.dualstream import Options, fusions
 from actionmill.models.network import Network, Pathway
 
 _FLOW_MAP_STRIDE = 32
-
-
-class Options(NetworkOptions):
-    fusion: Literal["late", "concat", "attention", "attention-map", "weighted", "gated"]
-    rgb: BackboneOptions
-    flow: BackboneOptions
-
-    def gmacs(self, inputs: Inputs) -> float:
-        costs = [(1.25, inputs.stills), (0.36, inputs.flow)]
-        return sum(cost * (each.size / 224) ** 2 for cost, each in costs if each)
 
 
 class Fused(Pathway):
@@ -80,12 +64,3 @@ class DualStream(Network):
         if not weighted:
             return {}
         return dict(zip(("rgb", "flow"), weighted[0].logits.softmax(0).tolist(), strict=True))
-
-
-def build(options: Options, inputs: Inputs, classes: int) -> Network:
-    """With one of the two inputs left out, it is the paper's baseline on the other."""
-    if inputs.stills and inputs.flow:
-        return DualStream(fused=Fused(options, inputs.stills, inputs.flow, classes))
-    if inputs.flow:
-        return DualStream(flow=stream(options.flow, inputs, "flow", classes=classes))
-    return DualStream(rgb=stream(options.rgb, inputs, "stills", classes=classes))

@@ -1,43 +1,17 @@
-"""HDCA: a 2D ResNet on a super image and a slim 3D ResNet on a clip, tied by contrastive losses."""
+"""HDCA's two pathways and its losses."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from actionmill.config.settings import BackboneOptions, Inputs, NetworkOptions
 from actionmill.errors import InputError
-from actionmill.models.hdca import contrastive
+from actionmill.inputs.kinds import Inputs
+from actionmill.models.hdca import Options, contrastive
 from actionmill.models.network import Network, Output, Pathway, Pretrained
 
 Shape = tuple[int, ...]
 _EXPANSION = 4
-
-
-class Options(NetworkOptions):
-    spatial_width: int = Field(default=64, ge=2, le=256)
-    temporal_width: int = Field(default=16, ge=1, le=256)
-    blocks: tuple[PositiveInt, ...] = Field(default=(3, 4, 6, 3), min_length=1, max_length=4)
-    dropout: float = Field(default=0.5, ge=0, lt=1)
-    alpha: float = Field(default=0.4, ge=0)
-    beta: float = Field(default=0.6, ge=0)
-    temperature: float = Field(default=0.5, gt=0)
-    projection: PositiveInt | None = None
-    spatial: BackboneOptions | None = None  # a timm ResNet, for res2 to res5
-
-    def gmacs(self, inputs: Inputs) -> float:
-        # Table 1's network, scaled: first convolutions grow with the width, the rest by its square.
-        depth, total = sum(self.blocks) / 16, 0.0
-        if image := inputs.super_image:
-            area = (math.ceil(math.sqrt(image.frames)) * image.size / 672) ** 2
-            width = self.spatial_width / 64
-            total += area * (0.53 * width + (0.63 + 3.94 * depth) * width**2)
-        if clip := inputs.clip:
-            volume, width = clip.frames / 32 * (clip.size / 224) ** 2, self.temporal_width / 16
-            total += volume * (4.72 * width + 4.74 * depth * width**2)
-        return total
 
 
 def conv_norm(
@@ -198,8 +172,3 @@ class HDCA(Network):
             return self.projections[name](output.features.float())
         # The features differ in width, and equations 3 and 4 treat g and h as probabilities.
         return output.logits.float().softmax(1)
-
-
-def build(options: Options, inputs: Inputs, classes: int) -> Network:
-    spatial = PretrainedSpatial(options, inputs, classes) if options.spatial else None
-    return HDCA(options, classes, spatial)

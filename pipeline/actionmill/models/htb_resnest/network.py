@@ -1,35 +1,14 @@
-"""HTB-ResNeSt: four blocks that end in a histogram transformer, then split-attention blocks."""
+"""HTB-ResNeSt's blocks and trunk."""
 
-from typing import Literal
-
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from actionmill.config.settings import Inputs, NetworkOptions
+from actionmill.models.htb_resnest import Options
 from actionmill.models.htb_resnest.factorised import Average, Kernels, pointwise, with_norm
 from actionmill.models.htb_resnest.histogram import GatedFeedForward, HistogramAttention
 from actionmill.models.network import Network, Pathway
 
 _RADIX, _CARDINALITY, _EXPANSION = 2, 2, 4
 _SHALLOW_BLOCKS = 2
-
-
-class Options(NetworkOptions):
-    width: int = Field(default=64, ge=4, le=256, multiple_of=4)
-    blocks: tuple[PositiveInt, ...] = Field(default=(3, 2), min_length=1, max_length=2)
-    hidden: PositiveInt = 384
-    temporal_kernel: Literal[1, 3, 5, 7] = 3
-    spatial_kernel: Literal[3, 5, 7] = 3
-    factorised: bool = True
-    histogram: bool = True
-    split_attention: bool = True
-    dropout: float = Field(default=0.5, ge=0, lt=1)
-    channel_drop: float = Field(default=0.3, ge=0, lt=1)
-    freeze: Literal["nothing", "convolutions", "blocks"] = "convolutions"
-
-    def gmacs(self, inputs: Inputs) -> float:
-        volume = inputs.clip.frames / 16 * (inputs.clip.size / 224) ** 2 if inputs.clip else 0
-        return volume * (88.5 if self.histogram else 58.0) * (self.width / 64) ** 2
 
 
 class Aggregation(nn.Module):
@@ -149,7 +128,3 @@ class HTBResNeSt(Network):
         if self._freeze == "blocks":
             return [*shallow]
         return [path for block in shallow for path in (block.convolution, block.skip)]
-
-
-def build(options: Options, inputs: Inputs, classes: int) -> Network:
-    return HTBResNeSt(options, classes)

@@ -1,6 +1,6 @@
-"""Flow from cached frames, as pictures that the cache's codec can hold.
+"""Flow from cached frames, as frames that the cache's codec can hold.
 
-A field is one YUV 4:2:2 picture: x fills the luma plane, and the left and right half of y fill
+A field is one YUV 4:2:2 frame: x fills the luma plane, and the left and right half of y fill
 the two chroma planes. Code 128 is exactly no motion.
 """
 
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from actionmill.config.settings import FlowCache
 from actionmill.video import sampling
-from actionmill.video.convert import even, plane_arrays
+from actionmill.video.convert import plane_arrays
 from actionmill.video.flow.methods import Flow, Pixels, flow_fields
 from actionmill.video.packets import FLOW_CODEC, Video
+from actionmill.video.sizes import even
 from actionmill.video.timing import TimedFrame
 
 BOUND = 20  # pixels; as in TSN, larger motion is clipped
@@ -51,10 +52,10 @@ def pairs_for(times: sampling.Times, cache: FlowCache) -> list[Pair]:
     return list(map(Pair, *(column.tolist() for column in columns)))
 
 
-def grey(picture: av.VideoFrame, size: tuple[int, int]) -> Pixels:
-    luma = plane_arrays(picture)[0]
-    if size != (picture.width, picture.height):
-        halves = size[0] * 2 < picture.width  # beyond that, bilinear sampling skips pixels
+def grey(image: av.VideoFrame, size: tuple[int, int]) -> Pixels:
+    luma = plane_arrays(image)[0]
+    if size != (image.width, image.height):
+        halves = size[0] * 2 < image.width  # beyond that, bilinear sampling skips pixels
         luma = cv2.resize(luma, size, interpolation=cv2.INTER_AREA if halves else cv2.INTER_LINEAR)  # type: ignore[assignment]
     return np.asarray(cv2.LUT(luma, _TO_FULL_RANGE), np.uint8)
 
@@ -72,17 +73,17 @@ def grey_pairs(
     """Each pair with its two frames, of which none is decoded twice or held for long."""
     size, pairs = field_size(video, cache), only or pairs_for(video.times, cache)
     needed = np.unique([pair[1:3] for pair in pairs])
-    upcoming = zip(needed.tolist(), video.pictures(needed), strict=True)
+    upcoming = zip(needed.tolist(), video.frames_at(needed), strict=True)
     held: dict[int, Pixels] = {}
     for pair in pairs:
         held = {index: frame for index, frame in held.items() if index >= pair.first}
         while pair.second not in held:
-            index, picture = next(upcoming)
-            held[index] = grey(picture, size)
+            index, image = next(upcoming)
+            held[index] = grey(image, size)
         yield pair, held[pair.first], held[pair.second]
 
 
-def flow_pictures(
+def flow_frames(
     video: Video,
     cache: FlowCache,
     only: list[Pair] | None = None,
@@ -90,25 +91,25 @@ def flow_pictures(
 ) -> Iterator[TimedFrame]:
     """`map_pairs` may be a thread pool's `map`."""
 
-    def picture_of(greys: tuple[Pair, Pixels, Pixels]) -> TimedFrame:
+    def frame_of(greys: tuple[Pair, Pixels, Pixels]) -> TimedFrame:
         pair, *frames = greys
         (field,) = flow_fields(frames, cache.method)
-        return TimedFrame(pair.seconds, to_picture(field, pair.scale))
+        return TimedFrame(pair.seconds, to_frame(field, pair.scale))
 
-    return map_pairs(picture_of, grey_pairs(video, cache, only))
+    return map_pairs(frame_of, grey_pairs(video, cache, only))
 
 
-def to_picture(field: Flow, scale: float = 1) -> av.VideoFrame:
+def to_frame(field: Flow, scale: float = 1) -> av.VideoFrame:
     gain = scale / PIXELS_PER_CODE
     # One pass that scales, rounds and saturates.
     x, y = cv2.split(cv2.addWeighted(field, gain, field, 0, ZERO, dtype=cv2.CV_8U))
-    picture = av.VideoFrame(x.shape[1], x.shape[0], FLOW_CODEC.pixels)
-    for plane, codes in zip(plane_arrays(picture), [x, *np.hsplit(y, 2)], strict=True):
+    image = av.VideoFrame(x.shape[1], x.shape[0], FLOW_CODEC.pixels)
+    for plane, codes in zip(plane_arrays(image), [x, *np.hsplit(y, 2)], strict=True):
         plane[:] = codes
-    return picture
+    return image
 
 
-def codes_of(picture: av.VideoFrame) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+def codes_of(image: av.VideoFrame) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """x and y as (H, W) codes."""
-    x, *halves = plane_arrays(picture)
+    x, *halves = plane_arrays(image)
     return x, np.hstack(halves)

@@ -1,10 +1,12 @@
 """A dataset's part of the graph: its manifest, shards and indexes."""
 
 import functools
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
-from actionmill.config.settings import FlowCache, Input
+from actionmill.config.params import Params
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import index_files
 from actionmill.datasets.layouts import RAW, layout_of
@@ -18,11 +20,12 @@ from actionmill.datasets.manifest import (
     vanished,
 )
 from actionmill.errors import InputError
-from actionmill.models.catalog import Params
+from actionmill.inputs.base import Input
 from actionmill.storage.shards.layout import ShardSet, shard_of
+from actionmill.workflow.jobs import DerivedJob, FramesJob, IndexJob, Job, ManifestJob
 from actionmill.workflow.plan.task import Task
 
-Cache = tuple[ShardSet, tuple[Task, ...]]
+Cache = tuple[ShardSet, tuple[Task[Job], ...]]
 
 
 class VideosNeeded(Exception):
@@ -35,7 +38,7 @@ class VideosNeeded(Exception):
 class DatasetPlan:
     def __init__(self, name: str, params: Params, forced: frozenset[str]) -> None:
         self.name, self._params = name, params
-        self.task = partial(Task, forced=forced)
+        self.task: Callable[..., Task[Any]] = partial(Task[Job], forced=forced)
         stored = stored_manifest(name)
         with remembered_video_digests(name) as self._digests:
             on_disk = survey_with(self._digests, name, stored)
@@ -50,7 +53,7 @@ class DatasetPlan:
         self.manifest: Manifest = manifest
         self.has_videos = on_disk is not None
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
-        self._derived = functools.cache(self._plan_derived)
+        self._derived: dict[object, Cache] = {}
         self._indexes = functools.cache(self._plan_index)
         if len({clip.label for clip in manifest.cached_clips}) < 2:
             raise InputError(
@@ -58,60 +61,41 @@ class DatasetPlan:
                 f"It should hold {layout_of(name).contents}."
             )
 
-    def cache_for(self, settings: Input) -> Cache:
+    def cache_for(self, kind: Input) -> Cache:
         """The shards that an input is read from."""
-        return self._derived(settings.stage, settings.cache) if settings.cache else self.frames
+        if not kind.cache:
+            return self.frames
+        if (kind.stage, kind.cache) not in self._derived:
+            self._derived[kind.stage, kind.cache] = self._plan_derived(kind)
+        return self._derived[kind.stage, kind.cache]
 
     @cached_property
     def frames(self) -> Cache:
         shards = ShardSet(Path("data/frames", self.name, self._caps), self.manifest.shards)
-        caps, root = self._params.frames, f"{RAW / self.name}/"
-        return shards, tuple(
-            self._shard_task(
-                "frames",
-                shards.path(number),
-                {
-                    "dataset": self.name,
-                    "clips": clips,
-                    "caps": caps,
-                    "digests": self._digests.only(root + clip.video for clip in clips),
-                },
-                # Labels and sides are not in the shards, so changing them decodes nothing.
-                keyed_on=[caps.model_dump(), [(clip.name, clip.sha256) for clip in clips]],
-            )
-            for number, clips in enumerate(self._clips_by_shard)
-        )
+        caps, root, tasks = self._params.frames, str(RAW / self.name), []
+        for number, clips in enumerate(self._clips_by_shard):
+            digests = self._digests.only(f"{root}/{clip.video}" for clip in clips)
+            job = FramesJob(shards.path(number), self.name, clips, caps, digests)
+            # Labels and subsets are not in the shards, so changing them decodes nothing.
+            key = [caps.model_dump(), [(clip.name, clip.sha256) for clip in clips]]
+            tasks.append(self._shard_task(job, key))
+        return shards, tuple(tasks)
 
-    def _plan_derived(self, stage: str, cache: int | FlowCache) -> Cache:
-        """Shards that are each computed from the frame shard of the same number."""
-        shards = ShardSet(
-            Path("data", stage, self.name, f"{self._caps}-{cache}"), self.manifest.shards
-        )
-        return shards, tuple(
-            self._shard_task(
-                stage,
-                shards.path(number),
-                {"frames": frames.files[0], "names": [clip.name for clip in clips], "cache": cache},
-                keyed_on=cache,
-                caches=(frames,),
-            )
-            for number, (clips, frames) in enumerate(
-                zip(self._clips_by_shard, self.frames[1], strict=True)
-            )
-        )
+    def _plan_derived(self, kind: Input) -> Cache:
+        folder = Path("data", kind.stage, self.name, f"{self._caps}-{kind.cache}")
+        shards, tasks = ShardSet(folder, self.manifest.shards), []
+        for number, frames in enumerate(self.frames[1]):
+            names = [clip.name for clip in self._clips_by_shard[number]]
+            job = DerivedJob(shards.path(number), frames.files[0], names, kind)
+            tasks.append(self._shard_task(job, kind.cache, frames))
+        return shards, tuple(tasks)
 
     def _shard_task(
-        self,
-        stage: str,
-        shard: Path,
-        arguments: dict[str, object],
-        keyed_on: object,
-        caches: tuple[Task, ...] = (),
-    ) -> Task:
+        self, job: FramesJob | DerivedJob, key: object, *caches: Task[Job]
+    ) -> Task[Job]:
         # Snakemake touches what a job declares. Were that the shard, it would need hashing again.
-        stamp = shard.with_suffix(".stamp")
-        arguments = {"shard": shard, **arguments}
-        return self.task(stage, stamp, stamp, (shard,), arguments, keyed_on, caches=caches)
+        stamp = job.shard.with_suffix(".stamp")
+        return self.task(job, stamp, stamp, (job.shard,), key, caches=caches)
 
     @cached_property
     def _clips_by_shard(self) -> list[list[Clip]]:
@@ -120,33 +104,25 @@ class DatasetPlan:
             shards[shard_of(clip.name, len(shards))].append(clip)
         return shards
 
-    def index(self, protocol: str | None = None) -> Task:
+    def index(self, protocol: str | None = None) -> Task[Job]:
         return self._indexes(protocol or self.manifest.protocol)
 
     @cached_property
-    def _listed(self) -> Task:
+    def _listed(self) -> Task[Job]:
         path = manifest_path(self.name)
-        arguments = {"manifest": self.manifest, "path": path}
-        stamp = path.with_suffix(".stamp")
-        return self.task("manifest", path, stamp, (path,), arguments, vars(self.manifest))
+        job, stamp = ManifestJob(self.manifest, path), path.with_suffix(".stamp")
+        return self.task(job, path, stamp, (path,), vars(self.manifest))
 
-    def _plan_index(self, protocol: str) -> Task:
+    def _plan_index(self, protocol: str) -> Task[Job]:
         own = protocol == self.manifest.protocol
         table = Path("data/index", f"{self.name}.csv" if own else f"{self.name}/{protocol}.csv")
         settings, (shards, frames) = self._params.index, self.frames
         unused = {"max_unreadable"} | (set() if protocol in K_FOLD else {"folds"})
         return self.task(
-            "index",
+            IndexJob(self.name, shards, settings, protocol, table),
             table,
             table.with_suffix("") / "index.stamp",
             index_files(table),
-            {
-                "dataset": self.name,
-                "frames": shards,
-                "settings": settings,
-                "protocol": protocol,
-                "path": table,
-            },
             keyed_on=[protocol, settings.model_dump(exclude=unused)],
             sources=(self._listed,),
             caches=frames,

@@ -8,11 +8,12 @@ from actionmill.datasets.layouts import RAW, dataset_names, layout_of
 from actionmill.datasets.manifest import OFFICIAL, manifest_path
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
-from actionmill.models.registry import find_network, options_of
-from actionmill.models.source_code import source_key
+from actionmill.models.registry import check_options, find_network
 from actionmill.storage.files import remembered_digests
 from actionmill.storage.model_folder import find_run
 from actionmill.storage.paths import ReportFiles, RunFolder
+from actionmill.storage.source_code import source_key
+from actionmill.workflow.jobs import Job, NetworkJob, ReportJob, ScoreJob, TrainJob
 from actionmill.workflow.plan.dataset import DatasetPlan
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.plan.task import Task
@@ -80,7 +81,7 @@ class ExperimentPlan:
     def _weight_digests(self) -> list[str]:
         with remembered_digests(Path(".work/digests/weights.json")) as digests:
             try:
-                files = options_of(self.model).files()
+                files = check_options(self.model, self.model_name).files
                 files += (
                     [str(self._parent.weights)] if self._parent and not self._parent_task else []
                 )
@@ -91,7 +92,7 @@ class ExperimentPlan:
                     f"{error.filename}: {error.strerror}. Correct the path."
                 ) from None
 
-    def _plan_parent(self, plan_of: Callable[[str], "ExperimentPlan"]) -> Task | None:
+    def _plan_parent(self, plan_of: Callable[[str], "ExperimentPlan"]) -> Task[Job] | None:
         """The training that `init_from` names, if this project has its settings and its data."""
         folder, models = Path(self.model.init_from or "").resolve(), Path("models").resolve()
         if models not in (folder.parent, folder.parent.parent):
@@ -130,69 +131,62 @@ class ExperimentPlan:
                 )
             yield split
 
-    def _shared_arguments(self, split: int) -> dict[str, object]:
-        return {
-            "index_path": self.index.target,
-            "split": split,
-            "model": self.model,
-            "code": self._code,
-            "shards": self.shards,
-            "folder": self._folders[split],
-            "runtime": self._catalog.params.runtime,
-        }
+    def _network_job(self, split: int) -> NetworkJob:
+        folder, runtime = self._folders[split], self._catalog.params.runtime
+        return NetworkJob(
+            self.index.target, split, self.model, self._code, self.shards, folder, runtime
+        )
 
-    def _run(self, split: int) -> Task:
+    def _run(self, split: int) -> Task[TrainJob]:
         folder = self._folders[split]
         # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
         held_apart = self.model.holds_out, self.model.fusion == "cross-validated"
         settings = self.model.for_training(), held_apart, self._weight_digests
-        arguments = {
-            "dataset": self.data.name,
-            "caps": self._catalog.params.frames,
-            "parent": self._parent,
-        }
+        job = TrainJob(
+            **vars(self._network_job(split)),
+            dataset=self.data.name,
+            caps=self._catalog.params.frames,
+            parent=self._parent,
+        )
         return self.data.task(
-            "train",
+            job,
             folder.card,
             folder.model_stamp,
             folder.model_files,
-            arguments | self._shared_arguments(split),
             keyed_on=[self.data.name, split, settings, self._code],
             sources=(self.index, *filter(None, [self._parent_task])),
             caches=self.shard_tasks,
         )
 
-    def _scores(self, split: int) -> Task:
+    def _scores(self, split: int) -> Task[Job]:
         scores = self._folders[split].scores
         stamp = scores.with_suffix(".stamp")
         return self.data.task(
-            "score",
+            ScoreJob(**vars(self._network_job(split))),
             stamp,
             stamp,
             (scores,),
-            self._shared_arguments(split),
             keyed_on=self.model.test.model_dump(),
             sources=(self.runs[split],),
             caches=self.shard_tasks,
         )
 
-    def _report(self) -> Task:
+    def _report(self) -> Task[Job]:
         files = ReportFiles(Path("reports", f"{self.name}.json"))
         folders = list(self._folders.values())
         return self.data.task(
-            "report",
+            ReportJob(
+                self.data.name,
+                self.model_name,
+                self.model,
+                self.paper,
+                self.index.target,
+                folders,
+                files,
+            ),
             files.summary,
             files.folder / "report.stamp",
             (*files.all, folders[0].experiment, *(each.inference for each in folders)),
-            {
-                "dataset": self.data.name,
-                "model_name": self.model_name,
-                "model": self.model,
-                "paper": self.paper,
-                "index_path": self.index.target,
-                "folders": folders,
-                "files": files,
-            },
             keyed_on=[self.paper and vars(self.paper), self.model.splits, self.model.fusion],
             sources=(self.index, *map(self._scores, self._folders)),
         )

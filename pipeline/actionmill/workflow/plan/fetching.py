@@ -5,12 +5,13 @@ from pathlib import Path
 from actionmill.config.settings import Downloads
 from actionmill.datasets.layouts import RAW, layout_of
 from actionmill.errors import InputError
-from actionmill.workflow.plan.task import Job, Task
+from actionmill.workflow.jobs import FetchJob
+from actionmill.workflow.plan.task import Task
 
 MARKERS = Path(".work/fetched")
 
 
-def job_for(dataset: str, downloads: Downloads) -> Job:
+def fetch_task(dataset: str, downloads: Downloads) -> Task[FetchJob]:
     folder = RAW / dataset
     if not layout_of(dataset).can_fetch:
         raise InputError(
@@ -23,6 +24,5 @@ def job_for(dataset: str, downloads: Downloads) -> Job:
             f"gigabytes, set downloads.{dataset} to true in params.yaml."
         )
     marker = MARKERS / dataset
-    arguments = {"dataset": dataset, "marker": marker, "mirror": downloads.mirror}
-    stamp = marker.with_name(f"{dataset}.stamp")
-    return Task("fetch", marker, stamp, (), arguments, None).job
+    job = FetchJob(dataset, marker, downloads.mirror)
+    return Task(job, marker, marker.with_name(f"{dataset}.stamp"), (), keyed_on=None)

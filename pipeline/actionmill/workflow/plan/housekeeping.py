@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from actionmill.workflow.plan.task import SHARD_STAGES
+from actionmill.workflow.jobs import SHARD_STAGES
 
 _SPARE_CACHES = 2  # for each stage, so that going back to a recent setting redoes nothing
 

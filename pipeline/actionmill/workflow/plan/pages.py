@@ -9,6 +9,7 @@ from pathlib import Path
 from actionmill.errors import InputError
 from actionmill.report.exports import Exports
 from actionmill.storage.paths import ReportFiles, StudyFiles
+from actionmill.workflow.jobs import Job, OverviewJob, PageJob, StudyJob, StudyPageJob
 from actionmill.workflow.plan.dataset import VideosNeeded
 from actionmill.workflow.plan.experiment import ExperimentPlan
 from actionmill.workflow.plan.task import Task
@@ -16,7 +17,7 @@ from actionmill.workflow.plan.task import Task
 OVERVIEW = Path("reports/index.html")
 _SUMMARIES = ("reports/*_*.json", "reports/studies/*.json")
 
-Planner = Callable[[str, Mapping[str, str]], Task]
+Planner = Callable[[str, Mapping[str, str]], Task[Job]]
 
 
 def wildcards_of(target: Path | str) -> dict[str, str]:
@@ -25,59 +26,56 @@ def wildcards_of(target: Path | str) -> dict[str, str]:
     return {"study" if path.parent.name == "studies" else "experiment": path.stem}
 
 
-def experiment_page(plan: ExperimentPlan) -> Task:
+def experiment_page(plan: ExperimentPlan) -> Task[Job]:
     """With clips, unless the frames are gone and there are no videos to make them from.
 
     It makes its few clips' tiles and flow itself, so that it never waits for a dataset's.
     """
     files, runs = ReportFiles(plan.report.target), plan.runs
     page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
-    arguments = {
-        "files": files,
-        "page": page,
-        "folders": {split: run.arguments["folder"] for split, run in runs.items()},
-        "model": plan.model,
-        "code": next(iter(runs.values())).arguments["code"],
-    }
+    folders = {split: run.job.folder for split, run in runs.items()}
+    code = next(iter(runs.values())).job.code
 
-    def task(caches: tuple[Task, ...]) -> Task:
+    def task(caches: tuple[Task[Job], ...]) -> Task[Job]:
         return plan.data.task(
-            "page",
+            PageJob(files, page, folders, plan.model, code, frames if caches else None),
             page,
             files.folder / "page.stamp",
             (page,),
-            arguments | {"frames": frames if caches else None},
             keyed_on=None,
             sources=(plan.report, *runs.values()),
             caches=caches,
         )
 
     with_clips = task(frame_tasks)
-    if plan.data.has_videos or with_clips.is_current or all(t.job.is_done() for t in frame_tasks):
+    if (
+        plan.data.has_videos
+        or with_clips.is_current
+        or all(t.ticket.is_done() for t in frame_tasks)
+    ):
         return with_clips
     return task(())
 
 
-def study_page(study: Task) -> Task:
+def study_page(study: Task[Job]) -> Task[Job]:
     files = StudyFiles(study.target)
     page = _page_of(files.summary)
     return Task(
-        "study_page",
+        StudyPageJob(files, page),
         page,
         files.folder / "page.stamp",
         (page, *Exports(files.folder).all),
-        {"files": files, "page": page},
         keyed_on=None,
         sources=(study,),
         forced=study.forced,
     )
 
 
-def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Task:
+def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Task[Job]:
     """Lists what is current, and what the targets in `asked` are about to make current."""
 
     @cache
-    def unforced(task: Task) -> Task:
+    def unforced(task: Task[Job]) -> Task[Job]:
         """Forcing the overview must neither retrain a result nor make it look stale."""
         sources, caches = (tuple(map(unforced, each)) for each in (task.sources, task.caches))
         return replace(task, sources=sources, caches=caches, forced=frozenset())
@@ -92,25 +90,24 @@ def overview(plan: Planner, asked: Iterable[str], forced: frozenset[str]) -> Tas
                 listed[path] = task
     current, stale = sorted(listed), sorted(summaries - listed.keys())
     return Task(
-        "overview",
+        OverviewJob(current, stale, OVERVIEW),
         OVERVIEW,
         Path(".work/overview.stamp"),
         (OVERVIEW,),
-        {"current": current, "stale": stale, "page": OVERVIEW},
         keyed_on=[list(map(str, paths)) for paths in (current, stale)],
         sources=tuple(listed[path] for path in current),
         forced=forced,
     )
 
 
-def withdraw(tasks: Iterable[Task]) -> None:
+def withdraw(tasks: Iterable[Task[Job]]) -> None:
     """Removes the reports to be rebuilt and the pages that show them.
 
     None may pass as current if a job fails.
     """
     for task in tasks:
         files = {*task.files, _page_of(task.target)}
-        if task.stage == "study":
+        if isinstance(task.job, StudyJob):
             files.update(study_page(task).files)
         for file in files:
             if file.is_relative_to(OVERVIEW.parent) and file.exists():
@@ -127,7 +124,7 @@ def _is_listed(path: Path) -> bool:
     return is_report and any(map(path.with_suffix(".json").match, _SUMMARIES))
 
 
-def _reports_behind(tasks: Iterable[Task]) -> Iterator[Task]:
+def _reports_behind(tasks: Iterable[Task[Job]]) -> Iterator[Task[Job]]:
     for task in tasks:
         if _is_listed(task.target):
             yield task

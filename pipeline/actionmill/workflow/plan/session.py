@@ -13,17 +13,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from actionmill.config.settings import Model, Protocol
+from actionmill.config.settings import Protocol
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.models.catalog import Catalog
+from actionmill.models.model_settings import Model
+from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob
 from actionmill.workflow.plan import fetching, housekeeping, pages, preparation, tickets
 from actionmill.workflow.plan.dataset import DatasetPlan, VideosNeeded
-from actionmill.workflow.plan.estimate import estimate
 from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
 from actionmill.workflow.plan.listed import check_lists, listed_experiments
 from actionmill.workflow.plan.study import study_task
-from actionmill.workflow.plan.task import SHARD_STAGES, SHARED_STAGES, Task
+from actionmill.workflow.plan.task import Task
 
 
 class Needs(NamedTuple):
@@ -40,8 +41,8 @@ class Session:
         self._forced = forced
         self._datasets: dict[str, DatasetPlan] = {}
         self._experiments: dict[str, ExperimentPlan] = {}
-        self._tasks: dict[Path, Task] = {}
-        self._scheduled: set[Task] = set()
+        self._tasks: dict[Path, Task[Job]] = {}
+        self._scheduled: set[Task[Job]] = set()
         self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
         self._prepared: set[Path] = set()  # by target, since a page is planned anew each time
@@ -60,7 +61,7 @@ class Session:
         tickets.announce(self.catalog.params.runtime)
         shutil.rmtree(fetching.MARKERS, ignore_errors=True)
 
-    def task(self, target: str, wildcards: Mapping[str, str]) -> Task:
+    def task(self, target: str, wildcards: Mapping[str, str]) -> Task[Job]:
         """The task for `target`, whose wildcards name the dataset, experiment or study."""
         if study := wildcards.get("study"):
             self._register(pages.study_page(study_task(study, self.catalog, self._experiment)))
@@ -81,14 +82,14 @@ class Session:
         task = self.task(target, wildcards)
         if task.is_current:
             return Needs([], [str(each.target) for each in task.inputs if each.is_current])
-        if task.stage == "report":
+        if isinstance(task.job, ReportJob):
             self._announce(self._experiment(wildcards["experiment"]))
         self._schedule(task)
         if self._started:  # Snakemake plans again after a download
             self._prepare_jobs()
         earlier = [each.target for each in task.inputs]
-        if task.stage in SHARED_STAGES:  # or a cluster would train equal runs side by side
-            earlier += {self._first_of.setdefault(task.job.key, task.target)} - {task.target}
+        if isinstance(task.job, NetworkJob):  # or a cluster would train equal runs side by side
+            earlier += {self._first_of.setdefault(task.ticket.key, task.target)} - {task.target}
         return Needs([*map(str, earlier), str(self._now)], [])
 
     def overview_needs(self, asked: Iterable[str]) -> list[str]:
@@ -122,7 +123,7 @@ class Session:
 
     def after_success(self) -> None:
         """Prunes the caches of the datasets that have their videos and have got new shards."""
-        grown = {task.target.parts[2] for task in self._scheduled if task.stage in SHARD_STAGES}
+        grown = {task.target.parts[2] for task in self._scheduled if task.job.stage in SHARD_STAGES}
         for data in (self._datasets[name] for name in grown if self._datasets[name].has_videos):
             models = (self.catalog.model(name, data.name) for name in self.catalog.model_names)
             inputs = {each for model in models for each in model.inputs.declared().values()}
@@ -132,12 +133,12 @@ class Session:
 
     def prepare_to_fetch(self, dataset: str) -> None:
         """Issues the download's ticket, and forgets the plan that the videos will change."""
-        job = fetching.job_for(dataset, self.catalog.params.downloads)
-        tickets.issue(job.arguments["marker"], job)
+        task = fetching.fetch_task(dataset, self.catalog.params.downloads)
+        tickets.issue(task.target, task.ticket)
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
 
-    def _targets_for(self, plans: list[ExperimentPlan], tasks: list[Task]) -> list[str]:
+    def _targets_for(self, plans: list[ExperimentPlan], tasks: list[Task[Job]]) -> list[str]:
         """The targets of tasks that prepare data for experiments which a later run trains."""
         runs = [run for plan in plans for run in plan.runs.values()]
         self._models_ahead += preparation.models_to_train(runs)
@@ -190,22 +191,22 @@ class Session:
             self._register(self._experiments[name].report)
         return self._experiments[name]
 
-    def _register(self, task: Task) -> None:
+    def _register(self, task: Task[Job]) -> None:
         if self._tasks.get(task.target) is not task:
             self._tasks[task.target] = task
             for each in task.inputs:
                 self._register(each)
 
-    def _schedule(self, task: Task) -> None:
+    def _schedule(self, task: Task[Job]) -> None:
         """Issues tickets for a task and for all before it that are not current."""
         if task.is_current or task in self._scheduled:
             return
-        if task.stage == "frames" and not self._dataset(task.arguments["dataset"]).has_videos:
-            raise VideosNeeded(task.arguments["dataset"])
+        if isinstance(task.job, FramesJob) and not self._dataset(task.job.dataset).has_videos:
+            raise VideosNeeded(task.job.dataset)
         for each in task.inputs:
             self._schedule(each)
         self._scheduled.add(task)
-        tickets.issue(task.target, task.job)
+        tickets.issue(task.target, task.ticket)
         now = self._now.stat().st_mtime
         if os.path.lexists(task.target) and task.target.lstat().st_mtime >= now:
             os.utime(task.target, (1, 1), follow_symlinks=False)  # dated in the future
@@ -213,5 +214,5 @@ class Session:
     def _announce(self, experiment: ExperimentPlan) -> None:
         if experiment.name not in self._estimated:
             self._estimated.add(experiment.name)
-            if sentence := estimate(experiment, self._cores):
+            if sentence := preparation.describe_cost(experiment, self._cores):
                 print(sentence, file=sys.stderr)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from actionmill.models.catalog import Catalog
 from actionmill.storage.paths import ReportFiles, StudyFiles
+from actionmill.workflow.jobs import Job, StudyJob
 from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
 from actionmill.workflow.plan.task import Task
 
@@ -20,24 +21,17 @@ def experiments_of(study: str, catalog: Catalog) -> dict[str, list[str]]:
     return experiments
 
 
-def study_task(name: str, catalog: Catalog, plan_of: Callable[[str], ExperimentPlan]) -> Task:
+def study_task(name: str, catalog: Catalog, plan_of: Callable[[str], ExperimentPlan]) -> Task[Job]:
     plans = {row: list(map(plan_of, names)) for row, names in experiments_of(name, catalog).items()}
     files, study = StudyFiles(Path("reports/studies", f"{name}.json")), catalog.study(name)
     every = [plan for per_seed in plans.values() for plan in per_seed]
+    reports = {row: [ReportFiles(plan.report.target) for plan in plans[row]] for row in plans}
+    papers = {row: per_seed[0].paper for row, per_seed in plans.items()}
     return every[0].data.task(
-        "study",
+        StudyJob(study, reports, papers, files),
         files.summary,
         files.folder / "study.stamp",
         files.all,
-        {
-            "study": study,
-            "reports": {
-                row: [ReportFiles(plan.report.target) for plan in per_seed]
-                for row, per_seed in plans.items()
-            },
-            "papers": {row: per_seed[0].paper for row, per_seed in plans.items()},
-            "files": files,
-        },
         keyed_on=study.model_dump(),
         sources=tuple(plan.report for plan in every),
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from actionmill.config.settings import Runtime
 from actionmill.storage.files import digest
-from actionmill.workflow.plan.task import Job
+from actionmill.workflow.plan.stamps import Ticket
 
 FOLDER_VARIABLE = "ACTIONMILL_TICKETS"
 
@@ -15,8 +15,8 @@ def _path(target: Path) -> Path:
     return Path(os.environ[FOLDER_VARIABLE], f"{digest(str(target))[:16]}.job")
 
 
-def issue(target: Path, job: Job) -> None:
-    _path(target).write_bytes(pickle.dumps(job))
+def issue(target: Path, ticket: Ticket) -> None:
+    _path(target).write_bytes(pickle.dumps(ticket))
 
 
 def announce(runtime: Runtime) -> None:
@@ -30,7 +30,7 @@ def announced_runtime() -> Runtime:
     )
 
 
-def redeem(target: Path) -> Job | None:
-    """The job that builds `target`; None if the plan found it current."""
+def redeem(target: Path) -> Ticket | None:
+    """The ticket that builds `target`; None if the plan found it current."""
     path = _path(target)
     return pickle.loads(path.read_bytes()) if path.exists() else None

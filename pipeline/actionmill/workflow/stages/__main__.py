@@ -3,14 +3,14 @@
 import logging
 import sys
 from importlib import import_module
-from inspect import signature
 from pathlib import Path
 
 from actionmill.errors import InputError, Paused, explanation_of
 from actionmill.runtime import garbage_collection
+from actionmill.workflow.jobs import VERSIONS, Context, NetworkJob
 from actionmill.workflow.plan import tickets
 from actionmill.workflow.plan.placement import Placement
-from actionmill.workflow.plan.task import SHARED_STAGES, VERSIONS, Job
+from actionmill.workflow.plan.stamps import Ticket
 from actionmill.workflow.stages import launch, slurm
 from actionmill.workflow.stages.reuse import copy_equal_result
 
@@ -20,45 +20,42 @@ _PAUSED = 75  # the customary exit code for "try again"
 
 
 def run_job(stage: str, target: Path, cores: int) -> None:
-    job = tickets.redeem(target)
+    ticket = tickets.redeem(target)
     # What came before may have been rebuilt to the same bytes, which leaves nothing to do.
-    if job is None or (job.is_done() and not job.forced and not launch.is_rank()):
+    if ticket is None or (ticket.is_done() and not ticket.forced and not launch.is_rank()):
         log.info("is current")
         return
-    if job.version != VERSIONS[stage]:
+    if ticket.version != VERSIONS[stage]:
         raise InputError("actionmill changed after this job was planned. Run the command again.")
-    if stage not in SHARED_STAGES:
-        _work(job, cores)
-    elif not (job.forced or launch.is_rank()) and copy_equal_result(job):
-        job.mark_done()
+    if not isinstance(ticket.job, NetworkJob):
+        _work(ticket, cores)
+    elif not (ticket.forced or launch.is_rank()) and copy_equal_result(ticket):
+        ticket.mark_done()
     else:
-        placement = Placement.of(job.arguments["runtime"])
+        placement = Placement.of(ticket.job.runtime)
         with launch.own_gpus(placement):
             if launch.is_rank() or (placement.processes == 1 and not placement.nodes):
-                _work(job, max(1, cores // placement.per_node))
+                _work(ticket, max(1, cores // placement.per_node))
             elif code := launch.run_processes(placement, sys.argv[1:]):
                 sys.exit(code)
 
 
-def _work(job: Job, cores: int) -> None:
-    run, offered = (
-        import_module(f"actionmill.workflow.stages.{job.stage}").run,
-        {"job": job, "cores": cores},
-    )
+def _work(ticket: Ticket, cores: int) -> None:
+    stage = import_module(f"actionmill.workflow.stages.{ticket.job.module}")
     try:
-        run(**job.arguments, **{k: v for k, v in offered.items() if k in signature(run).parameters})
+        stage.run(ticket.job, Context(cores, ticket.scratch / f"{ticket.key}.pt"))
     except Exception:
-        _check_shards(job)
+        _check_shards(ticket)
         raise
     if launch.is_first():
-        _check_shards(job)
-        job.mark_done()
-        job.clear_scratch()  # only now, so that a kill in between loses nothing
+        _check_shards(ticket)
+        ticket.mark_done()
+        ticket.clear_scratch()  # only now, so that a kill in between loses nothing
 
 
-def _check_shards(job: Job) -> None:
-    if changed := job.changed_cache():
-        job.clear_scratch()
+def _check_shards(ticket: Ticket) -> None:
+    if changed := ticket.changed_cache():
+        ticket.clear_scratch()
         raise InputError(
             f"{changed} was changed or removed while this job read it. Run the command again, "
             "which rebuilds it."

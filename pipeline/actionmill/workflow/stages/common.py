@@ -1,11 +1,11 @@
 """What the training and the scoring stage share."""
 
-from actionmill.config.settings import Model
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
+from actionmill.models.model_settings import Model
 from actionmill.models.registry import find_network
-from actionmill.models.source_code import source_key
+from actionmill.storage.source_code import source_key
 
 
 def check_code(model: Model, planned: str) -> None:

@@ -1,18 +1,19 @@
-"""What the stages that work from cached frames share."""
+"""Makes one shard of tiles, of optical flow or of another input from its cached frames."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import logging
+
+import cv2
 
 from actionmill.storage.shards.reader import Shard
 from actionmill.storage.shards.writer import write_shard
-from actionmill.video.packets import PackedVideo, Packet
+from actionmill.workflow.jobs import Context, DerivedJob
+
+log = logging.getLogger(__name__)
 
 
-def derive_shard(
-    shard: Path, frames: Path, names: list[str], derive: Callable[[PackedVideo], Iterator[Packet]]
-) -> int:
-    """Writes what `derive` makes of each readable video of a frame shard; returns their number."""
-    source = Shard(frames)
-    readable = [name for name in names if not source.rejection(name)]
-    write_shard(shard, ((name, derive(source.video(name))) for name in readable))
-    return len(readable)
+def run(job: DerivedJob, context: Context) -> None:
+    cv2.setNumThreads(0)  # a job has one core
+    frames = Shard(job.frames)
+    readable = [name for name in job.names if not frames.rejection(name)]
+    write_shard(job.shard, ((name, job.kind.derive(frames.video(name))) for name in readable))
+    log.info("cached the %s of %d videos", job.stage, len(readable))

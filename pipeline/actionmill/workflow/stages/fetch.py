@@ -11,20 +11,20 @@ from actionmill.datasets.public.downloads.assembly import Assembly
 from actionmill.datasets.public.downloads.sources import CONTENTS
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
+from actionmill.workflow.jobs import Context, FetchJob
 
 log = logging.getLogger(__name__)
 
 
-def run(*, dataset: str, marker: Path, mirror: str | None) -> None:
-    """With a mirror, every file comes from `<mirror>/<dataset>/<file name>`."""
-    folder = RAW / dataset
-    if dataset == "demo":
+def run(job: FetchJob, context: Context) -> None:
+    folder = RAW / job.dataset
+    if job.dataset == "demo":
         _generate_demo(folder)
     else:
-        Assembly(folder, CONTENTS[dataset], mirror).complete()
+        Assembly(folder, CONTENTS[job.dataset], job.mirror).complete()
         log.info("the videos are in %s", folder)
-    marker.parent.mkdir(parents=True, exist_ok=True)
-    marker.touch()
+    job.marker.parent.mkdir(parents=True, exist_ok=True)
+    job.marker.touch()
 
 
 def _generate_demo(folder: Path) -> None:

@@ -12,19 +12,21 @@ from actionmill.storage.files import DigestMemo
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
 from actionmill.video.packets import Packet, compress
+from actionmill.workflow.jobs import Context, FramesJob
 
 log = logging.getLogger(__name__)
 
 
-def run(
-    *, shard: Path, dataset: str, clips: list[Clip], caps: FrameSettings, digests: DigestMemo
-) -> None:
-    folder = RAW / dataset
-    packed = ((clip.name, _packets(folder / clip.video, clip, caps, digests)) for clip in clips)
-    rejected = write_shard(shard, packed)
+def run(job: FramesJob, context: Context) -> None:
+    folder = RAW / job.dataset
+    packed = (
+        (clip.name, _packets(folder / clip.video, clip, job.caps, job.digests))
+        for clip in job.clips
+    )
+    rejected = write_shard(job.shard, packed)
     for name, reason in rejected.items():
         log.warning("left out %s: %s", name, reason)
-    log.info("cached %d of %d videos", len(clips) - len(rejected), len(clips))
+    log.info("cached %d of %d videos", len(job.clips) - len(rejected), len(job.clips))
 
 
 def _packets(path: Path, clip: Clip, caps: FrameSettings, digests: DigestMemo) -> Iterator[Packet]:

@@ -1,14 +1,13 @@
 """Stores the manifest that the plan was made from."""
 
 import logging
-from pathlib import Path
 
-from actionmill.datasets.manifest import Manifest
+from actionmill.workflow.jobs import Context, ManifestJob
 
 log = logging.getLogger(__name__)
 
 
-def run(*, manifest: Manifest, path: Path) -> None:
-    manifest.write(path)
-    present = sum(bool(clip.sha256) for clip in manifest.clips)
-    log.info("%d of %d listed videos are there", present, len(manifest.clips))
+def run(job: ManifestJob, context: Context) -> None:
+    job.manifest.write(job.path)
+    present = sum(bool(clip.sha256) for clip in job.manifest.clips)
+    log.info("%d of %d listed videos are there", present, len(job.manifest.clips))

@@ -2,46 +2,38 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
-from actionmill.config.settings import Model
+from actionmill.models.model_settings import Model
 from actionmill.report.experiment_page import write_experiment_page
 from actionmill.report.media import Panel, clip_panel
 from actionmill.report.predictions import Answer, Predictions
 from actionmill.storage.files import read_csv, read_json
-from actionmill.storage.paths import ReportFiles, RunFolder
+from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import shard_holding
+from actionmill.workflow.jobs import Context, PageJob
 
 log = logging.getLogger(__name__)
 
 
-def run(
-    *,
-    files: ReportFiles,
-    page: Path,
-    folders: Mapping[int, RunFolder],
-    model: Model,
-    code: str,
-    frames: ShardSet | None,
-    cores: int,
-) -> None:
-    """Without `frames`, the mistakes are named and not shown."""
-    report = read_json(files.summary)
-    predictions = Predictions.read(files.predictions, report["classes"])
+def run(job: PageJob, context: Context) -> None:
+    report = read_json(job.files.summary)
+    predictions = Predictions.read(job.files.predictions, report["classes"])
     examples: dict[Answer, list[Panel]] = {answer: [] for answer in predictions.worth_watching()}
-    if frames and examples:
-        examples.update(_panels(list(examples), frames, folders, model, code, cores))
+    if job.frames and examples:
+        examples.update(
+            _panels(list(examples), job.frames, job.folders, job.model, job.code, context.cores)
+        )
     write_experiment_page(
-        page,
+        job.page,
         report,
         predictions,
-        history=read_csv(files.curves),
+        history=read_csv(job.files.curves),
         examples=examples,
-        frame_caps=read_json(folders[min(folders)].card)["frames"],
-        code=code,
+        frame_caps=read_json(job.folders[min(job.folders)].card)["frames"],
+        code=job.code,
     )
-    log.info("wrote %s, %.1f MB", page, page.stat().st_size / 1e6)
+    log.info("wrote %s, %.1f MB", job.page, job.page.stat().st_size / 1e6)
 
 
 def _panels(

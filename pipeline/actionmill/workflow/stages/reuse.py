@@ -8,7 +8,8 @@ from pathlib import Path
 from actionmill.storage.files import file_digest, replacing
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.paths import RunFolder
-from actionmill.workflow.plan.task import Job, read_stamp
+from actionmill.workflow.jobs import TrainJob
+from actionmill.workflow.plan.stamps import Ticket, read_stamp
 
 log = logging.getLogger(__name__)
 
@@ -16,19 +17,19 @@ MODELS = Path("models")
 REPLACED = MODELS / "replaced"
 
 
-def copy_equal_result(job: Job) -> bool:
+def copy_equal_result(ticket: Ticket) -> bool:
     """Takes a model or its scores from an experiment that has the same, if there is one."""
-    pattern, folder = f"*/split*/{job.stamp.name}", job.stamp.parent
+    pattern, folder = f"*/split*/{ticket.stamp.name}", ticket.stamp.parent
     for path in sorted([*MODELS.glob(pattern), *REPLACED.glob(pattern)]):
-        stamp, files = read_stamp(path), tuple(path.with_name(file.name) for file in job.files)
-        if job.was_stamped(stamp) and stamp["files"] == {
+        stamp, files = read_stamp(path), tuple(path.with_name(file.name) for file in ticket.files)
+        if ticket.was_stamped(stamp) and stamp["files"] == {
             file.name: file_digest(file) for file in files if file.exists()
         }:
-            if job.stage == "train":
+            if isinstance(ticket.job, TrainJob):
                 keep_aside(RunFolder(folder))
             _copy(files, folder)
-            if job.stage == "train":
-                mark_trained(RunFolder(folder), job.arguments["model"].test)
+            if isinstance(ticket.job, TrainJob):
+                mark_trained(RunFolder(folder), ticket.job.model.test)
             log.info("took the same run from %s", path.parent)
             return True
     return False

@@ -1,7 +1,6 @@
 """Trains one model on one split."""
 
 import logging
-from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -9,34 +8,31 @@ from typing import NamedTuple
 
 import torch
 
-from actionmill.config.settings import FrameSettings, Model, Runtime
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import fit_powers
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
-from actionmill.inputs.kinds import feeds_for
-from actionmill.inputs.loading import Source, TrainingSamples, class_numbers
+from actionmill.inputs.loading import InputReader, ShardReader, TrainingSamples, class_numbers
 from actionmill.models.network import Network
 from actionmill.models.registry import find_network
 from actionmill.models.saved import ModelCard, build_network, save_model
-from actionmill.models.source_code import own_code
 from actionmill.runtime import ranks
-from actionmill.runtime.devices import Hardware, claim
+from actionmill.runtime.devices import Hardware, set_up_job
 from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
-from actionmill.storage.paths import RunFolder
-from actionmill.storage.shards.layout import ShardSet
+from actionmill.storage.source_code import own_code
 from actionmill.training.checkpoints import Figures, Progress
 from actionmill.training.cross_validation import out_of_fold_scores
 from actionmill.training.fine_tuning import check_unseen, seen_fingerprints, start_from
+from actionmill.training.footprint import measure
 from actionmill.training.live import live_curves
 from actionmill.training.loop import train
 from actionmill.training.pausing import pausing
 from actionmill.training.probe import fit_frozen, frozen_features
 from actionmill.training.step import Stepper
+from actionmill.workflow.jobs import Context, TrainJob
 from actionmill.workflow.plan.housekeeping import prune_checkpoints
-from actionmill.workflow.plan.task import Job
 from actionmill.workflow.stages import slurm
 from actionmill.workflow.stages.common import check_code, clips_on
 from actionmill.workflow.stages.reuse import keep_aside
@@ -44,62 +40,50 @@ from actionmill.workflow.stages.reuse import keep_aside
 log = logging.getLogger(__name__)
 
 
-def run(
-    *,
-    dataset: str,
-    index_path: Path,
-    split: int,
-    model: Model,
-    code: str,
-    caps: FrameSettings,
-    shards: Mapping[str, ShardSet],
-    folder: RunFolder,
-    parent: RunFolder | None,
-    runtime: Runtime,
-    job: Job,
-    cores: int,
-) -> None:
-    check_code(model, code)
+def run(job: TrainJob, context: Context) -> None:
+    folder, model = job.folder, job.model
+    check_code(model, job.code)
     code_digests = own_code(find_network(model.network), Path())  # before it can be edited
-    index = Index.read(index_path)
-    tested = clips_on(index, split, TEST)  # better to learn now than later that there is none
+    index = Index.read(job.index_path)
+    tested = clips_on(index, job.split, TEST)  # better to learn now than later that there is none
     # Clips are held out only where they choose something.
-    held_out = clips_on(index, split, VAL) if model.holds_out else []
-    clips = clips_on(index, split, TRAIN, *([] if held_out else [VAL]))
-    fingerprints = seen_fingerprints(parent, clips + held_out, index_path)
-    hardware = claim(runtime, model.train.precision, cores)
-    source = Source(feeds_for(model.inputs), shards)
+    held_out = clips_on(index, job.split, VAL) if model.holds_out else []
+    clips = clips_on(index, job.split, TRAIN, *([] if held_out else [VAL]))
+    fingerprints = seen_fingerprints(job.parent, clips + held_out, job.index_path)
+    hardware = set_up_job(job.runtime, model.train.precision, context.cores)
+    reader = ShardReader(model.inputs.declared(), job.shards)
 
     torch.manual_seed(model.train.seed)
     network = build_network(model, len(index.classes))
-    if parent:
-        check_unseen(parent, tested, index_path)
-        inherited = start_from(parent, network, index.classes)
+    if job.parent:
+        check_unseen(job.parent, tested, job.index_path)
+        inherited = start_from(job.parent, network, index.classes)
     else:
         inherited = []
         network.initialise()
     classes, balance = index.classes, model.train.balance
-    features, frozen_gmacs = frozen_features(network, source, clips, hardware)
+    features = frozen_features(network, reader, clips, hardware)
     fit_frozen(network, features, class_numbers(clips, classes), balance=balance)
     validate = None
     if model.train.keep == "best":
-        validate = partial(_validate, source, held_out, classes, hardware, balance)
+        validate = partial(_validate, reader, held_out, classes, hardware, balance)
     if not ranks.rank():
-        prune_checkpoints(job.scratch / f"{job.key}.pt")
+        prune_checkpoints(context.checkpoint)
     with pausing(slurm.time_to_pause()) as must_pause, live_curves(folder) as watch:
 
         def fit(network: Network, clips: list[Clip], fold: str = "") -> Trained:
-            if not (learning := network.pathways_where(frozen=False)):
+            learning = reader.for_pathways(network.pathways_where(frozen=False))
+            if not learning.inputs:
                 return Trained(Progress(), steps_per_epoch=0, gmacs=0)
-            samples = TrainingSamples(source.for_pathways(learning), clips, classes, model.train)
+            samples = TrainingSamples(learning, clips, classes, model.train)
             step = Stepper(network, samples, hardware)
             log.info("%d clips, %.2f GMAC each, on %s", len(clips), step.footprint.gmacs, hardware)
-            step.tune(runtime)
+            step.tune(job.runtime)
             progress = train(
                 step,
                 samples,
                 hardware,
-                checkpoint=job.scratch / f"{job.key}.pt{fold and '.'}{fold}",
+                checkpoint=Path(f"{context.checkpoint}{fold and '.'}{fold}"),
                 validate=validate,
                 watch=(lambda figures: None) if fold else watch,
                 must_pause=must_pause,
@@ -112,7 +96,7 @@ def run(
             out_of_sample = out_of_fold_scores(
                 network,
                 fit,
-                source=source,
+                reader=reader,
                 clips=clips,
                 classes=classes,
                 features=features,
@@ -121,19 +105,19 @@ def run(
             )
         trained = fit(network, clips)
     if held_out and not out_of_sample:
-        scorer = Scorer(network.pathways, source, ONE_VIEW, hardware)
+        scorer = Scorer(network.pathways, reader, ONE_VIEW, hardware)
         out_of_sample = scorer.scores(held_out, classes)
     if ranks.rank():
         return
 
     card = ModelCard(
         settings=model.for_training(),
-        frames=caps.model_dump(),
+        frames=job.caps.model_dump(),
         classes=index.classes,
-        dataset=dataset,
+        dataset=job.dataset,
         protocol=index.protocol,
-        split=split,
-        training=_account(trained, network, hardware, frozen_gmacs),
+        split=job.split,
+        training=_summary(trained, network, reader, hardware),
         stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
@@ -151,14 +135,14 @@ def run(
 
 
 def _validate(
-    source: Source,
+    reader: InputReader,
     clips: list[Clip],
     classes: list[str],
     hardware: Hardware,
     balance: bool,
     network: Network,
 ) -> Figures:
-    scores = Scorer(network.pathways, source, ONE_VIEW, hardware).scores(clips, classes)
+    scores = Scorer(network.pathways, reader, ONE_VIEW, hardware).scores(clips, classes)
     figures = {
         "val_top1": metrics.top_k(scores.fused(), scores.labels, 1),
         "val_loss": metrics.log_loss(scores.fused(), scores.labels),
@@ -176,10 +160,12 @@ class Trained(NamedTuple):
     gmacs: float
 
 
-def _account(
-    trained: Trained, network: Network, hardware: Hardware, frozen_gmacs: float
+def _summary(
+    trained: Trained, network: Network, reader: InputReader, hardware: Hardware
 ) -> dict[str, object]:
     history = trained.progress.history
+    frozen = Network(**network.pathways_where(frozen=True)).to(hardware.device)
+    frozen_gmacs = measure(frozen, reader.inputs, hardware).frozen_gmacs
 
     def total(column: str) -> float:
         return round(trained.steps_per_epoch * sum(row[column] for row in history), 2)

@@ -9,7 +9,7 @@ from pathlib import Path
 from actionmill.errors import InputError
 from actionmill.storage.files import digest
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def source_key(path: Path) -> str:

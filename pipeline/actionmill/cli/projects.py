@@ -1,0 +1,56 @@
+"""The commands that make a project and change what it records."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actionmill.errors import exiting_on_bad_input
+
+app = typer.Typer()
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where the project goes.")]) -> None:
+    """Make a new project."""
+    from actionmill.workflow import project
+
+    with exiting_on_bad_input():
+        project.init(folder)
+    print(
+        f"Made a project. Try it:\n  cd {shlex.quote(str(folder))}\n  dvc repro demo\n"
+        "For your own videos, put one folder per class in data/raw/NAME/ and run:\n"
+        "  actionmill check data/raw/NAME\n"
+        "  snakemake reports/NAME_twostream.json"
+    )
+
+
+@app.command()
+def record(
+    experiments: Annotated[list[str], typer.Argument(help="Each <dataset>_<model> or a study.")],
+) -> None:
+    """List experiments or studies in params.yaml and version them with DVC."""
+    from actionmill.workflow import project
+
+    with exiting_on_bad_input():
+        project.record([Path(name).name.removesuffix(".json") for name in experiments])
+
+
+@app.command()
+def forget(dataset: Annotated[str, typer.Argument(help="A folder's name in data/raw.")]) -> None:
+    """Confirm that videos which have gone from a dataset are meant to be gone."""
+    from actionmill.workflow import project
+
+    with exiting_on_bad_input():
+        gone = project.forget(dataset)
+    print(f"Dropped {len(gone)} video(s) from the manifest of {dataset}.")
+
+
+@app.command(hidden=True)
+def profile() -> None:
+    """Print runtime.profile, which dvc.yaml cannot read where params.yaml leaves it out."""
+    from actionmill.config.params import read_params
+
+    with exiting_on_bad_input():
+        print(read_params().runtime.profile)

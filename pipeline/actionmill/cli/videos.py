@@ -1,0 +1,42 @@
+"""The commands that look at videos without a trained model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from actionmill.errors import exiting_on_bad_input, printable
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    folder: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
+    model: Annotated[str, typer.Option(help="The model whose run is priced.")] = "twostream",
+) -> None:
+    """Show what a folder of videos holds, what is wrong with it, and what a run will take."""
+    from actionmill.workflow.dataset_check import findings
+
+    with exiting_on_bad_input():
+        for line in findings(folder, model):
+            print(printable(line), flush=True)
+
+
+@app.command()
+def flow(
+    video: Annotated[Path, typer.Argument(help="Any video file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default <name>.flow.mp4, here.")
+    ] = None,
+    method: Annotated[Literal["tvl1", "farneback"], typer.Option(case_sensitive=False)] = "tvl1",
+) -> None:
+    """Write a video's optical flow in colour: hue is the direction, saturation the speed."""
+    from actionmill.datasets.layouts import check_outside_datasets
+    from actionmill.inference.flow_video import write_flow_video
+
+    output = output or Path(f"{video.stem}.flow.mp4")
+    with exiting_on_bad_input():
+        check_outside_datasets(output, video)
+        write_flow_video(video, output, method)
+    print(printable(f"Wrote {output}"))

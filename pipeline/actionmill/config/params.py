@@ -1,0 +1,34 @@
+"""The top level of params.yaml."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from actionmill.config.settings import Downloads, FrameSettings, IndexSettings, Runtime, Settings
+from actionmill.config.validation import read_yaml, validate
+
+
+class Experiments(Settings):
+    demo: tuple[str, ...] = ()
+    main: tuple[str, ...] = ()
+    studies: tuple[str, ...] = ()
+
+
+class Params(Settings):
+    experiments: Experiments = Experiments()
+    datasets: tuple[str, ...] = ()
+    downloads: Downloads = Downloads()
+    frames: FrameSettings = FrameSettings()
+    index: IndexSettings = IndexSettings()
+    runtime: Runtime = Runtime()
+    models: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    studies: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        return self.experiments.demo + self.experiments.main
+
+
+def read_params(path: Path = Path("params.yaml")) -> Params:
+    return validate(Params, read_yaml(path), ())

@@ -1,0 +1,98 @@
+"""The input `clip`: frames at equal steps over a fixed span of real time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from actionmill.config.settings import Settings, Share, Testing
+from actionmill.inputs.base import Input
+from actionmill.video import sampling
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from actionmill.inputs.pixels import Packed
+    from actionmill.video.flow.methods import Pixels
+    from actionmill.video.packets import Video
+    from actionmill.video.sampling import Indices
+
+_NOISE_FLOOR = 0.02  # keeps the differences of a still clip from being scaled up
+_PREVIEW_GAIN = 1 / 6  # three standard deviations reach black or white
+
+
+class Augmentation(Settings):
+    """HTB-ResNeSt's. Shifts are shares of the crop's side, and angles are degrees."""
+
+    scale: Share = 0.2
+    shift: Share = 16 / 224
+    rotation: float = Field(default=10, ge=0, le=180)
+    joint_chance: float = Field(default=0.5, ge=0, le=1)
+    joint_shift: Share = 0.1
+    joint_rotation: float = Field(default=15, ge=0, le=180)
+    lightness: NonNegativeFloat = 10
+    chroma: NonNegativeFloat = 5
+    speed: Share = 0.2
+    skips: float = Field(default=0.5, ge=0, le=10)
+    drop_chance: float = Field(default=0.2, ge=0, le=1)
+    drop_share: Share = 0.25
+
+
+class ClipInput(Input):
+    seconds: PositiveFloat
+    differences: bool = False  # each frame's change to the next, in place of its colours
+    augment: Augmentation | None = None
+
+    def sample(self, video: Video, rng: np.random.Generator, *, flip: bool) -> Packed:
+        if self.augment is None:
+            return super().sample(video, rng, flip=flip)
+        import torch
+
+        from actionmill.inputs import augment, pixels
+
+        box = self._random_crop(video, rng)
+        drawn = augment.draw(self.augment, box, self.size, self.frames, flip, rng)
+        moments = drawn.moments * self.seconds / self.frames
+        start = sampling.random_start(video.times, moments[-1], rng)
+        indices = sampling.shown_at(video.times, start + moments)
+        return (
+            *pixels.warp(video, indices, drawn.warp, self.size),
+            torch.from_numpy(drawn.lab_shift).float().repeat(self.frames, 1),
+            torch.from_numpy(drawn.visible),
+        )
+
+    def preview(self, sample: Tensor) -> tuple[list[Pixels], str]:
+        from actionmill.inputs import pixels
+
+        if not self.differences:
+            return super().preview(sample)
+        return pixels.as_images(sample, [0.5], [_PREVIEW_GAIN]), "frame differences"
+
+    def _training_frames(self, video: Video, rng: np.random.Generator) -> Indices:
+        start = sampling.random_start(video.times, self.seconds, rng)
+        return sampling.window(video.times, start, self.seconds, self.frames)
+
+    def _test_windows(self, video: Video, clips: int) -> list[Indices]:
+        starts = sampling.spread_starts(video.times, self.seconds, clips)
+        return [sampling.window(video.times, start, self.seconds, self.frames) for start in starts]
+
+    def _assemble(self, values: Tensor) -> Tensor:
+        if self.differences:
+            values = values.diff(dim=1, append=values[:, -1:])
+            values /= values.std((1, 2, 3, 4), keepdim=True) + _NOISE_FLOOR
+        return super()._assemble(values)
+
+    def _describe_frames(self, test: Testing) -> str:
+        return (
+            f"Take {test.clips} clip(s) of {self.seconds} s, spread evenly from start to end, "
+            f"each of {self.frames} frames at equal steps. Past the end, repeat the last frame."
+        )
+
+    def _describe_assembly(self) -> list[str]:
+        differences = (
+            "Replace each frame by its change to the next, the last by zero, and divide by "
+            f"{_NOISE_FLOOR} plus the standard deviation of all those changes."
+        )
+        return [differences] * self.differences + super()._describe_assembly()

@@ -1,0 +1,172 @@
+"""What each stage is told: one typed job per stage. `stages/<module>.py` runs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from actionmill.config.settings import FrameSettings, IndexSettings, Runtime, Study
+from actionmill.datasets.clips import Clip
+from actionmill.datasets.manifest import Manifest
+from actionmill.inputs.base import Input
+from actionmill.inputs.kinds import Inputs
+from actionmill.models.catalog import Paper
+from actionmill.models.model_settings import Model
+from actionmill.storage.files import DigestMemo
+from actionmill.storage.paths import ReportFiles, RunFolder, StudyFiles
+from actionmill.storage.shards.layout import ShardSet
+
+# Raise a stage's version when its result changes for the same input. Tests guard the data stages.
+VERSIONS = {
+    "fetch": 1,
+    "manifest": 1,
+    **{kind.stage: kind.stage_version for kind in Inputs.kinds()},
+    "index": 3,
+    "train": 3,
+    "score": 1,
+    "report": 4,
+    "study": 3,
+    "page": 2,
+    "study_page": 1,
+    "overview": 1,
+}
+SHARD_STAGES = sorted({kind.stage for kind in Inputs.kinds()})
+
+
+class Context(NamedTuple):
+    """What a job learns only when it starts."""
+
+    cores: int = 1
+    checkpoint: Path = Path("checkpoint.pt")  # where it may save unfinished work
+
+
+class Job:
+    module: ClassVar[str]
+
+    @property
+    def stage(self) -> str:
+        """The name of its Snakemake rule."""
+        return self.module
+
+
+@dataclass(frozen=True)
+class FetchJob(Job):
+    module = "fetch"
+    dataset: str
+    marker: Path
+    mirror: str | None  # if given, every file comes from <mirror>/<dataset>/<file name>
+
+
+@dataclass(frozen=True)
+class ManifestJob(Job):
+    module = "manifest"
+    manifest: Manifest
+    path: Path
+
+
+@dataclass(frozen=True)
+class FramesJob(Job):
+    module = "frames"
+    shard: Path
+    dataset: str
+    clips: list[Clip]
+    caps: FrameSettings
+    digests: DigestMemo
+
+
+@dataclass(frozen=True)
+class DerivedJob(Job):
+    """Makes a shard for an input, such as flow, from the frame shard of the same number."""
+
+    module = "derived"
+    shard: Path
+    frames: Path
+    names: list[str]
+    kind: Input
+
+    @property
+    def stage(self) -> str:
+        return self.kind.stage
+
+
+@dataclass(frozen=True)
+class IndexJob(Job):
+    module = "index"
+    dataset: str
+    frames: ShardSet
+    settings: IndexSettings
+    protocol: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class NetworkJob(Job):
+    """Runs a network on one split. An equal result is copied from another experiment."""
+
+    index_path: Path
+    split: int
+    model: Model
+    code: str  # the digest of the network's source when the job was planned
+    shards: Mapping[str, ShardSet]  # by input
+    folder: RunFolder
+    runtime: Runtime
+
+
+@dataclass(frozen=True)
+class TrainJob(NetworkJob):
+    module = "train"
+    dataset: str
+    caps: FrameSettings
+    parent: RunFolder | None  # the model to fine-tune
+
+
+@dataclass(frozen=True)
+class ScoreJob(NetworkJob):
+    module = "score"
+
+
+@dataclass(frozen=True)
+class ReportJob(Job):
+    module = "report"
+    dataset: str
+    model_name: str
+    model: Model
+    paper: Paper | None
+    index_path: Path
+    folders: list[RunFolder]
+    files: ReportFiles
+
+
+@dataclass(frozen=True)
+class PageJob(Job):
+    module = "page"
+    files: ReportFiles
+    page: Path
+    folders: Mapping[int, RunFolder]  # by split
+    model: Model
+    code: str
+    frames: ShardSet | None  # without them, the mistakes are named and not shown
+
+
+@dataclass(frozen=True)
+class StudyJob(Job):
+    module = "study"
+    study: Study
+    reports: Mapping[str, list[ReportFiles]]  # for each row, one per seed
+    papers: Mapping[str, Paper | None]
+    files: StudyFiles
+
+
+@dataclass(frozen=True)
+class StudyPageJob(Job):
+    module = "study_page"
+    files: StudyFiles
+    page: Path
+
+
+@dataclass(frozen=True)
+class OverviewJob(Job):
+    module = "overview"
+    current: list[Path]  # the summaries and the pages that may be shown
+    stale: list[Path]  # other summaries
+    page: Path
