@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import sys
 from contextlib import chdir
 
 import av
@@ -245,3 +246,29 @@ def test_check_names_what_is_wrong_and_prices_the_run(tmp_path):
     } <= set(lines)
     assert [line.split()[0] for line in lines[-3:]] == ["Disk", "Time", "From"]
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_loading_a_model_leaves_the_callers_process_alone(project):
+    script = """
+import cv2, torch
+torch.set_num_threads(3)
+cv2.setNumThreads(3)
+import actionmill
+from actionmill.runtime import devices
+devices._keep_freed_memory = None  # so that calling it fails
+actionmill.load("models/my_set_mini").predict("data/raw/my_set/green/-dash.avi")
+print(torch.get_num_threads(), cv2.getNumThreads(), torch.backends.cudnn.benchmark)
+"""
+    assert project.run(sys.executable, "-c", script) == "3 3 False\n"
+
+
+def test_model_predicts_the_same_without_its_scores_and_its_report(project):
+    project.set("models.mini.fusion", "fitted")
+    project.build("reports/my_set_mini.json")
+    folder = project.root / "models/my_set_mini"
+    video = project.root / "data/raw/my_set/green/-dash.avi"
+    expected = actionmill.load(folder)
+    assert expected.calibrated
+    shutil.rmtree(project.root / "reports")
+    (folder / "split1/scores.npz").unlink()
+    assert actionmill.load(folder).predict(video) == expected.predict(video)
