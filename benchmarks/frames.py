@@ -47,7 +47,7 @@ class Caches:
     def __init__(self, videos: list[Path], folder: Path) -> None:
         self.digests = DigestMemo({})  # as the plan hands them to a job
         self.clips = [
-            Clip(name, "class", "", (), sha256=self.digests.of(name)[1])
+            Clip(name, ("class",), "", (), sha256=self.digests.of(name)[1])
             for name in map(str, videos)
         ]
         self.jpegs = folder / "jpeg"

@@ -34,7 +34,7 @@ BATCHES = (
     else {"hdca": 4, "htb-resnest": 2, "dualstream": 16, "twostream": 16}
 )
 CPU_ROUNDS = {"hdca": 4, "htb-resnest": 2}  # the peer's steps are long
-CLIP = Clip("", "class", "", ())
+CLIP = Clip("", ("class",), "", ())
 
 
 def rows(data: Path) -> Iterator[Row]:

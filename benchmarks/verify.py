@@ -40,7 +40,7 @@ class VideosInMemory(InputReader):
 
 
 def fits(name: str, model: Model, videos: list[Path]) -> bool:
-    clips = [Clip(str(video), video.parent.name, "", ()) for video in videos]
+    clips = [Clip(str(video), (video.parent.name,), "", ()) for video in videos]
     classes = sorted({clip.label for clip in clips})
     held = {
         str(video): MemoryReader.of(

@@ -20,11 +20,11 @@ def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0):
     """Writes an experiment's report. Its model mixes up classes that are a few places apart."""
     rng, classes = np.random.default_rng(len(name)), sorted(classes)
     clips = [
-        Clip(f"{label}/{n}.avi", label, f"{label}{n // 3}", ("test",) * splits, sha256="0")
+        Clip(f"{label}/{n}.avi", (label,), f"{label}{n // 3}", ("test",) * splits, sha256="0")
         for label in classes
         for n in range(per_class)
     ]
-    seen = [Clip(f"{label}/seen.avi", label, label, ("train",) * splits) for label in classes]
+    seen = [Clip(f"{label}/seen.avi", (label,), label, ("train",) * splits) for label in classes]
     Index("official", clips + seen, []).write(root / "index.csv")
     labels, folders = np.arange(len(classes)).repeat(per_class), []
     for split in range(1, splits + 1):

@@ -117,7 +117,7 @@ def test_folds_hold_look_alike_scenes_apart_unless_the_groups_are_named():
     rng = np.random.default_rng(0)
     scenes = np.arange(12).repeat(10)
     appearance = rng.normal(size=(12, 16))[scenes] + 0.1 * rng.normal(size=(120, 16))
-    found = [Clip(f"{n}.avi", "ab"[n // 10 % 2], f"{n}.avi", ()) for n in range(120)]
+    found = [Clip(f"{n}.avi", ("ab"[n // 10 % 2],), f"{n}.avi", ()) for n in range(120)]
     folds = scene_folds(found, appearance, 2)
     assert len(set(zip(scenes, folds, strict=True))) == 12
     assert np.bincount(folds).tolist() == [60, 60]
@@ -137,7 +137,7 @@ def test_rgb_stream_alone_stays_frozen(new_project):
 
 
 def test_balanced_epochs_show_each_class_equally_often():
-    clips = [Clip(str(n), "rare" if n < 4 else "usual", "", ()) for n in range(96)]
+    clips = [Clip(str(n), ("rare" if n < 4 else "usual",), "", ()) for n in range(96)]
     training = Training(epochs=1, lr=1, batch_size=8, balance=True)
     samples = TrainingSamples(None, clips, ["rare", "usual"], training)
     rows = [row for batch in samples.batches([0]) for _, _, row in batch]

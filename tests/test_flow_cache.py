@@ -137,7 +137,7 @@ def test_flow_is_cropped_in_step_with_the_stills(tmp_path):
     flow = compress([TimedFrame(0, flow_cache.to_frame(field))], FLOW_CODEC)
     write_shard(shards["flow"].path(0), [("x", flow)])
     feeds = Inputs(**{name: {"frames": 1, "size": 64} for name in shards}).declared()
-    clips, training = [Clip("x", "a", "", ())], Training(epochs=1, lr=1)
+    clips, training = [Clip("x", ("a",), "", ())], Training(epochs=1, lr=1)
     samples = TrainingSamples(ShardReader(feeds, shards), clips, ["a"], training)
     batch, _ = default_collate([samples[0, place, 0] for place in range(12)])
     bright = feeds["stills"].batch(batch["stills"])[:, 0] > 0

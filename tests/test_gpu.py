@@ -46,7 +46,7 @@ def network_and_samples(name, folder):
         network.pathways_where(frozen=False)
     )
     plain_descent = Training(epochs=1, lr=1, batch_size=4, momentum=0, weight_decay=0)
-    return network, TrainingSamples(source, [Clip("", "a", "", ())] * 4, ["a"], plain_descent)
+    return network, TrainingSamples(source, [Clip("", ("a",), "", ())] * 4, ["a"], plain_descent)
 
 
 def plain_step(network, samples, batch, device, dtype=None):

@@ -107,12 +107,12 @@ def leak(index):
 
 
 def whole(name, group=None, subset="train"):
-    return Clip(name, name[0], group or name, (subset,), sha256=name)
+    return Clip(name, (name[0],), group or name, (subset,), sha256=name)
 
 
 def segments(file, labels):
     return [
-        Clip(file, label, file, ("train",), 10 * n, 10 * n + 5, sha256=file)
+        Clip(file, (label,), file, ("train",), 10 * n, 10 * n + 5, sha256=file)
         for n, label in enumerate(labels)
     ]
 

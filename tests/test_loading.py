@@ -127,7 +127,7 @@ def samples_of(folder, labels, **training):
     shards = ShardSet(folder, 1)
     write_shard(shards.path(0), [("x", compress(frames_to_cache(video, settings.FrameSettings())))])
     source = ShardReader({"clip": clip_feed(crop="random")}, {"clip": shards})
-    clips = [Clip("x", label, "", ()) for label in labels]
+    clips = [Clip("x", (label,), "", ()) for label in labels]
     training = settings.Training(epochs=2, lr=1, **training)
     return TrainingSamples(source, clips, sorted(set(labels)), training)
 

@@ -25,7 +25,7 @@ def index_of(clips, protocol=None, *, alike=(), earlier=None, **settings):
 
 
 def clip(name, group=None, **more):
-    return Clip(name, name[0], group or name, ("train",), **{"sha256": name, **more})
+    return Clip(name, (name[0],), group or name, ("train",), **{"sha256": name, **more})
 
 
 def sides_of(index):
@@ -119,7 +119,9 @@ def test_two_scenes_give_one_to_testing_and_still_validate():
 def test_stretches_of_one_recording_split_but_overlapping_ones_stay_together():
     starts = [10 * n + shift for n in range(10) for shift in (0, 2)]
     clips = [
-        Clip("all.mp4", "ab"[start // 10 % 2], "all.mp4", ("train",), start, start + 5, sha256="x")
+        Clip(
+            "all.mp4", ("ab"[start // 10 % 2],), "all.mp4", ("train",), start, start + 5, sha256="x"
+        )
         for start in starts
     ]
     index = index_of(clips)

@@ -59,7 +59,7 @@ def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
     for draw in range(40):
         names = [f"{draw}-{row}.avi" for row in range(len(videos))]
         clips = [
-            Clip(name, video.parent.name, name, (TRAIN,), sha256=name)
+            Clip(name, (video.parent.name,), name, (TRAIN,), sha256=name)
             for name, video in zip(names, videos, strict=True)
         ]
         manifest = Manifest("by-source", 4, clips)

@@ -34,7 +34,7 @@ from media import drifting_texture, encode_quickly
 
 CPU = Hardware(torch.device("cpu"), bf16=False, threads=1, workers=0)
 CLASSES = ["left", "right"]
-CLIPS = [Clip(f"{label}{number}", label, "", ()) for label in CLASSES for number in range(6)]
+CLIPS = [Clip(f"{label}{number}", (label,), "", ()) for label in CLASSES for number in range(6)]
 INPUTS = Inputs(
     super_image={"frames": 4, "size": 16}, clip={"frames": 4, "size": 24, "seconds": 0.32}
 )

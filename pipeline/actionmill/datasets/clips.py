@@ -6,19 +6,33 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from actionmill.errors import InputError
+
 TRAIN, VAL, TEST = "train", "val", "test"
 UNOPENABLE = "unopenable"  # in place of the digest of a file that cannot be read
 
 
 class Clip(NamedTuple):
     video: str  # the path under the dataset's folder
-    label: str  # empty for a video that no list or class folder names
+    labels: tuple[str, ...] | None  # its classes: empty for background, None if unlabelled
     group: str  # clips cut from one source share it; empty if the path fits no class folder
     subsets: tuple[str, ...]  # for each split: train, val, test or empty
     start: float | None = None
     end: float | None = None
     size: int = 0
     sha256: str = ""  # empty for a listed video that is not there
+
+    @property
+    def label(self) -> str:
+        """The class, for code that needs exactly one. Empty for background and unlabelled clips."""
+        if not self.labels:
+            return ""
+        if len(self.labels) > 1:
+            raise InputError(
+                f"{self.name} has several labels ({', '.join(self.labels)}), but this step needs "
+                "one class per clip. Keep one of them."
+            )
+        return self.labels[0]
 
     @property
     def name(self) -> str:
@@ -38,7 +52,12 @@ class Clip(NamedTuple):
 
     @property
     def is_cached(self) -> bool:
-        return bool(self.label and self.sha256)
+        return self.labels is not None and bool(self.sha256)
+
+
+def is_single_label(clips: Iterable[Clip]) -> bool:
+    """Whether every labelled clip has exactly one class."""
+    return all(clip.labels is None or len(clip.labels) == 1 for clip in clips)
 
 
 Seen = tuple[str, float, float | None]  # a video's SHA-256, and from when to when

@@ -44,7 +44,7 @@ class Index:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({clip.label for clip in self.clips})
+        return sorted({label for clip in self.clips for label in clip.labels or ()})
 
     def on(self, split: int, sides: Collection[str]) -> list[Clip]:
         return [clip for clip in self.clips if clip.subsets[split - 1] in sides]
@@ -69,7 +69,7 @@ class Index:
         clips = [
             Clip(
                 row["video"],
-                row["label"],
+                (row["label"],),
                 row["group"],
                 subsets=tuple(side for column, side in row.items() if column.startswith("split")),
                 start=float(row["start"]) if row["start"] else None,

@@ -40,7 +40,7 @@ class Layout:
 
     def checked_clips(self, listing: Listing) -> list[Clip]:
         clips = self.clips(listing)
-        classes = len({clip.label for clip in clips})
+        classes = len({label for clip in clips for label in clip.labels or ()})
         for count, limit, what in (
             (len(clips), MAX_CLIPS, "clips"),
             (classes, MAX_CLASSES, "classes"),

@@ -4,21 +4,22 @@ import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tqdm import tqdm
 
-from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
+from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip, is_single_label
 from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # adds lists of labels; a manifest that needs none is written as format 1
 OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"
 K_FOLD = ("group-kfold", "kfold")
 CLIP_WISE = (RANDOM, "kfold")  # the papers' protocols, which pay no heed to sources
 
+_STORED_COLUMNS = ("video", "label", "group", "sides", "start", "end", "size", "sha256")
 _CLIPS_PER_SHARD = 256
 _SOURCE_BYTES_PER_SHARD = 2**28
 _FEWEST_SHARDS, _MOST_SHARDS = 4, 2048
@@ -34,7 +35,8 @@ class Manifest:
     def read(cls, path: Path) -> Self:
         with stored_json(path, FORMAT, "Run `dvc checkout`, or delete it.") as stored:
             clips = [
-                Clip(row[0], row[1], row[2], tuple(row[3]), *row[4:]) for row in stored["clips"]
+                Clip(video, _decode_labels(labels), group, tuple(subsets), *rest)
+                for video, labels, group, subsets, *rest in stored["clips"]
             ]
             return cls(stored["protocol"], stored["shards"], clips)
 
@@ -42,8 +44,15 @@ class Manifest:
     def cached_clips(self) -> list[Clip]:
         return [clip for clip in self.clips if clip.is_cached]
 
+    def to_dict(self) -> dict[str, Any]:
+        """The content as it is stored. The manifest task's key is its digest."""
+        rows = [(clip.video, _encode_labels(clip.labels), *clip[2:]) for clip in self.clips]
+        return {"protocol": self.protocol, "shards": self.shards, "clips": rows}
+
     def write(self, path: Path) -> None:
-        write_json(path, {"format": FORMAT, "columns": Clip._fields, **vars(self)}, indent=None)
+        version = 1 if is_single_label(self.clips) else FORMAT
+        content = {"format": version, "columns": _STORED_COLUMNS, **self.to_dict()}
+        write_json(path, content, indent=None)
 
     def usable_splits(self, protocol: str, folds: int) -> list[int]:
         """A protocol's splits, counted from 1, without those that lack videos on a side."""
@@ -107,6 +116,19 @@ def vanished(stored: Manifest, current: Manifest) -> list[str]:
         for clip in stored.cached_clips
         if clip.sha256 != UNOPENABLE and clip.video not in paths and clip.sha256 not in contents
     ]
+
+
+def _encode_labels(labels: tuple[str, ...] | None) -> str | list[str]:
+    """One class is stored as its name, an unlabelled video as "", and the rest as a list."""
+    if labels is None:
+        return ""
+    return labels[0] if len(labels) == 1 else list(labels)
+
+
+def _decode_labels(stored: str | list[str]) -> tuple[str, ...] | None:
+    if isinstance(stored, list):
+        return tuple(stored)
+    return (stored,) if stored else None
 
 
 def _shard_count(clips: list[Clip]) -> int:

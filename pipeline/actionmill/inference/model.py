@@ -136,7 +136,7 @@ class TrainedModel:
 
     def _views(self, frames: Video) -> dict[str, Views]:
         reader = MemoryReader.of(frames, self.settings.inputs, self.hardware.threads)
-        return reader.views(Clip("", "", "", ()), self.settings.test)
+        return reader.views(Clip("", None, "", ()), self.settings.test)
 
     def _probabilities(self, frames: Video) -> Probabilities:
         views = probabilities_of(self._scorer.of_views(self._views(frames)))

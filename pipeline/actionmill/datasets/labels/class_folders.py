@@ -31,12 +31,12 @@ def folder_clips(listing: Listing) -> list[Clip]:
     for path, parts in folders.items():
         below = parts[depth + has_sides :]
         if not below:
-            clips.append(Clip(path, "", "", ("",)))
+            clips.append(Clip(path, None, "", ("",)))
             continue
         side = SUBSET_NAMES[parts[depth].lower()] if has_sides else TRAIN
         # train/Jump and test/jump are one class.
         label = labels.setdefault(folded(below[0]), below[0])
-        clips.append(Clip(path, label, group_by_name(path, label), (side,)))
+        clips.append(Clip(path, (label,), group_by_name(path, label), (side,)))
     return clips
 
 

@@ -157,7 +157,7 @@ def _clips(listing: Listing, rows: list[Row]) -> list[Clip]:
     for row in rows:
         label = labels[folded(row.label)]
         group, sides = row.group or group_by_name(row.video, label), (row.side or default_side,)
-        clip = Clip(row.video, label, group, sides, row.start, row.end)
+        clip = Clip(row.video, (label,), group, sides, row.start, row.end)
         first = clips.setdefault(clip.name, clip)
         if first.label == label and {*first.subsets, *sides} == {VAL, TEST}:
             clips[clip.name] = clip._replace(subsets=(TEST,))  # PySlowFast's val is often its test
@@ -167,5 +167,5 @@ def _clips(listing: Listing, rows: list[Row]) -> list[Clip]:
                 "Keep one of its rows, and the lists of one split only."
             )
     listed = {row.video for row in rows}
-    strays = [Clip(video, "", video, ("",)) for video in listing.videos if video not in listed]
+    strays = [Clip(video, None, video, ("",)) for video in listing.videos if video not in listed]
     return [*clips.values(), *strays]

@@ -81,9 +81,9 @@ def _match(
         if candidates := unclaimed[_stem(name)]:
             path = next((each for each in candidates if each.endswith(path)), candidates[0])
             candidates.remove(path)
-        clips.append(Clip(path, label, f"{label}/{source_of(label, name)}", tuple(listed_sides)))
+        clips.append(Clip(path, (label,), f"{label}/{source_of(label, name)}", tuple(listed_sides)))
     strays = [path for paths in unclaimed.values() for path in paths]
-    return clips + [Clip(path, "", "", ("",) * _SPLITS) for path in strays]
+    return clips + [Clip(path, None, "", ("",) * _SPLITS) for path in strays]
 
 
 def _stem(path: str) -> str:

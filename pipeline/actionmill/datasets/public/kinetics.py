@@ -26,14 +26,14 @@ def kinetics400_clips(listing: Listing) -> list[Clip]:
         for table, _ in KINETICS_LISTS[subset].require(listing):
             for line, label, youtube_id in _rows(table):
                 path = files.get(youtube_id, f"{subset}/{youtube_id}.mp4")
-                clip = Clip(path, label, youtube_id, (side,))
+                clip = Clip(path, (label,), youtube_id, (side,))
                 if clips.setdefault(youtube_id, clip) != clip:
                     raise InputError(
                         f"{table}, line {line}: {youtube_id} is already listed with another "
                         "label or side. Remove one of its rows."
                     )
     claimed = {clip.video for clip in clips.values()}
-    strays = [Clip(path, "", "", ("",)) for path in listing.videos if path not in claimed]
+    strays = [Clip(path, None, "", ("",)) for path in listing.videos if path not in claimed]
     return [*clips.values(), *strays]
 
 

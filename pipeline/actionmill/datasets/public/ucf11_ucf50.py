@@ -29,5 +29,5 @@ def ucf50_clips(listing: Listing) -> list[Clip]:
 
 def _clip(path: str, label: str = "", source: str | None = None) -> Clip:
     if label and source:
-        return Clip(path, label, f"{label}/{source}", (TRAIN,))
-    return Clip(path, "", "", ("",))
+        return Clip(path, (label,), f"{label}/{source}", (TRAIN,))
+    return Clip(path, None, "", ("",))

@@ -105,9 +105,9 @@ def build_index(
 def _sift(manifest: Manifest, rejected: Mapping[str, str]) -> tuple[list[Clip], list[LeftOut]]:
     clips, left_out = [], []
     for clip in manifest.clips:
-        if not clip.label and (clip.group or manifest.protocol == OFFICIAL):
+        if clip.labels is None and (clip.group or manifest.protocol == OFFICIAL):
             left_out.append(LeftOut(clip.name, UNASSIGNED, "no table or list gives it a label"))
-        elif not clip.label:
+        elif clip.labels is None:
             left_out.append(LeftOut(clip.name, UNASSIGNED, "its path fits no class folder"))
         elif not clip.sha256:
             left_out.append(LeftOut(clip.name, MISSING, "the file is not there"))

@@ -111,7 +111,7 @@ class DatasetPlan:
     def _listed(self) -> Task[Job]:
         path = manifest_path(self.name)
         job, stamp = ManifestJob(self.manifest, path), path.with_suffix(".stamp")
-        return self.task(job, path, stamp, (path,), vars(self.manifest))
+        return self.task(job, path, stamp, (path,), self.manifest.to_dict())
 
     def _plan_index(self, protocol: str) -> Task[Job]:
         own = protocol == self.manifest.protocol
