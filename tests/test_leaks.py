@@ -14,7 +14,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.datasets.duplicates.fingerprints import Fingerprints, copies_among
 from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.index import Index, index_files
-from actionmill.datasets.labels.formats import own_clips
+from actionmill.datasets.labels.formats import read_labelled_clips
 from actionmill.datasets.manifest import Manifest, manifest_path, survey
 from actionmill.datasets.scan import scan
 from actionmill.datasets.splits.protocols import build_index
@@ -223,7 +223,9 @@ def test_recordings_of_a_fixed_camera_stay_whole(protocol):
 
 @pytest.mark.parametrize("own", ["by-source", "given"])
 def test_real_recordings_of_one_room_stay_whole(real_data, own):
-    clips = [clip._replace(sha256=clip.video) for clip in own_clips(scan(real_data / "room"))]
+    clips = [
+        clip._replace(sha256=clip.video) for clip in read_labelled_clips(scan(real_data / "room"))
+    ]
     if own == "by-source":
         clips = [clip._replace(subsets=("train",)) for clip in clips]
     index = index_of(clips, one_scene(clips), own)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.labels.formats import own_clips
+from actionmill.datasets.labels.formats import read_labelled_clips
 from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips, ucf101_clips
 from actionmill.datasets.public.kinetics import kinetics400_clips
 from actionmill.datasets.public.ucf11_ucf50 import ucf11_clips, ucf50_clips
@@ -31,7 +31,7 @@ _NAME = re.compile(r"\w[\w .+-]*")
 
 @dataclass(frozen=True)
 class Layout:
-    clips: Callable[[Listing], list[Clip]] = own_clips
+    clips: Callable[[Listing], list[Clip]] = read_labelled_clips
     contents: str = "one folder of videos per class, or videos beside a labels.csv"
     size: int | None = None  # clips in the whole dataset
     has_official_split: bool = False

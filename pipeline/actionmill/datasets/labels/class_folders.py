@@ -1,45 +1,35 @@
-"""A user's own dataset: class folders, or train, val and test folders of class folders."""
+"""Label format: a folder for each class, optionally inside train, val and test folders."""
 
 import os
+from collections.abc import Iterator
 
-from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
-from actionmill.datasets.public.hmdb51_ucf101 import ucf_source
+from actionmill.datasets.labels.rows import SUBSET_NAMES, Row
 from actionmill.datasets.scan import Listing, folded
 from actionmill.errors import InputError
 
-SUBSET_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation"], VAL),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
+
+def find_files(listing: Listing) -> list[str]:
+    """The labels are in the videos' own paths."""
+    return listing.videos
 
 
-def folder_clips(listing: Listing) -> list[Clip]:
-    folders = {path: path.split("/")[:-1] for path in listing.videos}
+def read_rows(listing: Listing, files: list[str]) -> Iterator[Row]:
+    folders = {path: path.split("/")[:-1] for path in files}
     # Folders that hold everything, as an unpacked archive leaves them, are no classes.
     depth = len(os.path.commonprefix([parts for parts in folders.values() if parts]))  # noqa: RUF071
     tops = {parts[depth] for parts in folders.values() if len(parts) > depth}
-    sides = {top for top in tops if top.lower() in SUBSET_NAMES}
-    # Among other names, `train` is a class like `bus`; with `test` or `val` it is a side.
-    has_sides = len(sides) > 1
-    if has_sides and tops != sides:
+    subsets = {top for top in tops if top.lower() in SUBSET_NAMES}
+    # Among other names, `train` is a class like `bus`; with `test` or `val` it is a subset.
+    has_subsets = len(subsets) > 1
+    if has_subsets and tops != subsets:
         raise InputError(
-            f"{listing.root} has '{min(tops - sides)}' beside {' and '.join(sorted(sides))}. "
+            f"{listing.root} has '{min(tops - subsets)}' beside {' and '.join(sorted(subsets))}. "
             "Move it into one of them, or out of the dataset."
         )
-    clips, labels = [], dict[str, str]()
+    labels: dict[str, str] = {}
     for path, parts in folders.items():
-        below = parts[depth + has_sides :]
-        if not below:
-            clips.append(Clip(path, None, "", ("",)))
-            continue
-        side = SUBSET_NAMES[parts[depth].lower()] if has_sides else TRAIN
-        # train/Jump and test/jump are one class.
-        label = labels.setdefault(folded(below[0]), below[0])
-        clips.append(Clip(path, (label,), group_by_name(path, label), (side,)))
-    return clips
-
-
-def group_by_name(path: str, label: str) -> str:
-    source = ucf_source(path)
-    return f"{label}/{source}" if source else path
+        if below := parts[depth + has_subsets :]:
+            # train/Jump and test/jump are one class, named as in the first path.
+            label = labels.setdefault(folded(below[0]), below[0])
+            subset = SUBSET_NAMES[parts[depth].lower()] if has_subsets else ""
+            yield Row(f"{listing.root}/{path}", path, label, subset)

@@ -1,6 +1,5 @@
-"""Finds the video that a row of a table means."""
+"""Resolves the video paths that are written in label files."""
 
-import os
 from collections import defaultdict
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -10,11 +9,11 @@ from actionmill.errors import InputError
 Parts = tuple[str, ...]
 
 
-class Finder:
-    """Knows a video by the end of its path, in any letter case, with or without its extension."""
+class VideoFinder:
+    """Matches a video by the end of its path, in any letter case, with or without extension."""
 
-    def __init__(self, listing: Listing, table: str) -> None:
-        self._folder, self._videos = os.path.dirname(table), set(listing.videos)  # noqa: PTH120
+    def __init__(self, listing: Listing, label_file: str) -> None:
+        self._folder, self._videos = label_file.rpartition("/")[0], set(listing.videos)
         self._by_ending: dict[Parts, list[str]] = defaultdict(list)
         for video in listing.videos:
             *folders, name = folded(video).split("/")
@@ -22,9 +21,12 @@ class Finder:
                 for depth in range(len(folders) + 1):
                     self._by_ending[*folders[depth:], last].append(video)
 
-    def find(self, written: str, where: str) -> str | None:
-        """The video's path under the dataset's folder; None if it is not there."""
-        if (beside := self.beside(written)) in self._videos:
+    def find(self, written: str, where: str) -> str:
+        """Returns the video's path under the dataset's folder. `where` starts an error message.
+
+        A video that is not there gets the path beside the label file, to be reported as missing.
+        """
+        if (beside := str(PurePosixPath(self._folder, written))) in self._videos:
             return beside
         path = PureWindowsPath(folded(written))  # which takes both kinds of slash
         parts = tuple(part for part in path.parts if part != "..")
@@ -39,10 +41,7 @@ class Finder:
                 )
             if found:
                 return found[0]
-        return None
-
-    def beside(self, written: str) -> str:
-        return str(PurePosixPath(self._folder, written))
+        return beside
 
 
 def looks_like_a_video(written: str) -> bool:
