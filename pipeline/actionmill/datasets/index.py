@@ -1,16 +1,28 @@
 """The index: every usable clip with its label and sides, and why each other clip is left out."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
-from actionmill.datasets.clips import Clip
-from actionmill.storage.files import read_csv, stored_json, write_csv, write_json
+from actionmill.datasets.clips import Clip, is_single_label
+from actionmill.errors import InputError
+from actionmill.storage.files import as_text, replacing, stored_json, write_json
 
-FORMAT = 1
+T = TypeVar("T")
+
+FORMAT = 2  # has a column `labels` of JSON lists; an index that needs none is written as format 1
 UNASSIGNED, MISSING, REJECTED = "unassigned", "missing", "rejected"
-_DESCRIBED = ("protocol", "notes", "shares", "drawn", "clip_seconds")
+_DESCRIBED = {  # the keys of about.json, and the fields that they hold
+    "protocol": "protocol",
+    "notes": "notes",
+    "shares": "shares",
+    "drawn": "assigned",
+    "clip_seconds": "clip_seconds",
+}
+_REMEDY = "Run `dvc checkout`, or delete it to have the index built again."
 
 
 class LeftOut(NamedTuple):
@@ -38,8 +50,8 @@ class Index:
     left_out: list[LeftOut]
     notes: list[str] = field(default_factory=list)
     shares: list[float] = field(default_factory=list)  # for test and validation
-    # The side of each clip that was ever drawn, by its footage and by its name.
-    drawn: dict[str, str] = field(default_factory=dict)
+    # The subset of each clip that a random split ever assigned, under each of its `storage_keys`.
+    assigned: dict[str, str] = field(default_factory=dict)
     clip_seconds: float = 4  # the median length
 
     @property
@@ -50,42 +62,80 @@ class Index:
         return [clip for clip in self.clips if clip.subsets[split - 1] in sides]
 
     def write(self, path: Path) -> None:
-        table, left_out, about, _ = index_files(path)
+        """Writes the table of clips to `path`, and the other files of `index_files` beside it."""
+        files, single = index_files(path), is_single_label(self.clips)
         splits = [f"split{number + 1}" for number in range(len(self.clips[0].subsets))]
-        write_csv(
-            table,
-            ["video", "start", "end", "label", "group", *splits],
-            ([c.video, c.start, c.end, c.label, c.group, *c.subsets] for c in self.clips),
+        labels = [
+            clip.label if single else json.dumps(clip.labels, ensure_ascii=False)
+            for clip in self.clips
+        ]
+        _write_table(
+            files.table,
+            ["video", "start", "end", "label" if single else "labels", "group", *splits],
+            (
+                [clip.video, clip.start, clip.end, label, clip.group, *clip.subsets]
+                for clip, label in zip(self.clips, labels, strict=True)
+            ),
         )
-        write_csv(left_out, LeftOut._fields, self.left_out)
+        _write_table(files.left_out, LeftOut._fields, self.left_out)
         digests = {clip.video: clip.sha256 for clip in self.clips}
-        described = {key: getattr(self, key) for key in _DESCRIBED}
-        write_json(about, {"format": FORMAT, **described, "sha256": digests})
+        described = {key: getattr(self, name) for key, name in _DESCRIBED.items()}
+        write_json(files.about, {"format": 1 if single else FORMAT, **described, "sha256": digests})
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        table, left_out, *_ = index_files(path)
+        """Reads the index whose table of clips is at `path`."""
         described, digests = cls.read_description(path)
-        clips = [
-            Clip(
-                row["video"],
-                (row["label"],),
-                row["group"],
-                subsets=tuple(side for column, side in row.items() if column.startswith("split")),
-                start=float(row["start"]) if row["start"] else None,
-                end=float(row["end"]) if row["end"] else None,
-                sha256=digests[row["video"]],
-            )
-            for row in read_csv(table)
-        ]
-        return replace(
-            described, clips=clips, left_out=[LeftOut(**row) for row in read_csv(left_out)]
-        )
+        clips = _read_table(path, partial(_parse_clip, digests))
+        left_out = _read_table(index_files(path).left_out, lambda row: LeftOut(**row))
+        return replace(described, clips=clips, left_out=left_out)
 
     @classmethod
     def read_description(cls, path: Path) -> tuple[Self, dict[str, str]]:
-        """The index without its tables, which a user may have edited, and each video's digest."""
-        remedy = "Run `dvc checkout`, or delete it to have the split drawn anew."
-        with stored_json(index_files(path).about, FORMAT, remedy) as about:
-            described = {key: about[key] for key in _DESCRIBED if key in about}
+        """Returns the index without its tables, which may have been edited, and the digests."""
+        with stored_json(index_files(path).about, FORMAT, _REMEDY) as about:
+            described = {name: about[key] for key, name in _DESCRIBED.items() if key in about}
             return cls(clips=[], left_out=[], **described), about["sha256"]
+
+
+def _parse_clip(digests: dict[str, str], row: dict[str, str]) -> Clip:
+    labels = json.loads(row["labels"]) if "labels" in row else [row["label"]]
+    return Clip(
+        row["video"],
+        None if labels in (None, [""]) else tuple(labels),
+        row["group"],
+        subsets=tuple(subset for column, subset in row.items() if column.startswith("split")),
+        start=float(row["start"]) if row["start"] else None,
+        end=float(row["end"]) if row["end"] else None,
+        sha256=digests[row["video"]],
+    )
+
+
+def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    import pandas as pd  # slow to import, and planning reads no table
+
+    # Arrow-backed strings cannot hold file names that are not UTF-8, but objects can.
+    table = pd.DataFrame([list(map(as_text, row)) for row in rows], columns=columns, dtype=object)
+    with replacing(path) as temporary:
+        table.to_csv(temporary, index=False, lineterminator="\r\n", errors="surrogateescape")
+
+
+def _read_table(path: Path, parse_row: Callable[[dict[str, str]], T]) -> list[T]:
+    import pandas as pd
+
+    try:
+        table = pd.read_csv(
+            path,
+            dtype=object,  # keeps 007 from becoming a number
+            na_filter=False,  # and NA from becoming a missing value
+            skip_blank_lines=False,  # skipping them can strip the spaces that start a name
+            encoding_errors="surrogateescape",
+        )
+        columns = list(table.columns)
+        return [
+            parse_row(dict(zip(columns, (cell.removeprefix("'") for cell in row), strict=True)))
+            for row in table.to_numpy().tolist()
+            if any(row)
+        ]
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged. {_REMEDY}") from None

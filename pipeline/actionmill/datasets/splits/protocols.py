@@ -53,7 +53,7 @@ def build_index(
     clips, left_out = _sift(manifest, rejected)
     shares = [settings.test_fraction, settings.val_fraction]
     remembers = protocol == BY_SOURCE and earlier is not None and earlier.shares == shares
-    drawn = dict(earlier.drawn) if earlier and remembers else {}
+    drawn = dict(earlier.assigned) if earlier and remembers else {}
     stored, links = kept_sides(clips, drawn), Links.known(clips) | look_alikes(clips)
     every_row, segments = range(len(clips)), file_links(clips)
     firm = links.firm + segments
