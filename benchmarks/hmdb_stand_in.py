@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips
+from actionmill.datasets.public.hmdb51_ucf101 import read_hmdb51
 from actionmill.datasets.scan import scan
 from actionmill.workflow import project
 
@@ -28,7 +28,7 @@ def create(data: Path, folder: Path, params: str = REDUCED) -> None:
     (folder / "params.yaml").write_text(params)
     root, lists = folder / "data/raw/hmdb51", "testTrainMulti_7030_splits"
     shutil.copytree(data / "splits" / lists, root / lists, copy_function=shutil.copyfile)
-    clips, rng = hmdb51_clips(scan(root)), np.random.default_rng(0)
+    clips, rng = read_hmdb51(scan(root)), np.random.default_rng(0)
     # Each class has a colour, so that a label gone astray shows in the score.
     colours = dict(zip(sorted({clip.label for clip in clips}), np.ndindex(4, 4, 4), strict=False))
     for clip in clips:

@@ -32,10 +32,10 @@ def build(options, inputs, classes):
 """
 INDEX_ALONE = """
 from pathlib import Path
-from actionmill.datasets.manifest import survey
+from actionmill.datasets.manifest import build_manifest
 from actionmill.datasets.splits.protocols import build_index
 from actionmill.config.settings import IndexSettings
-build_index(survey("kinetics400", None), {}, IndexSettings()).write(Path("index.csv"))
+build_index(build_manifest("kinetics400", None), {}, IndexSettings()).write(Path("index.csv"))
 """
 
 

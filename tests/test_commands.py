@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from actionmill.datasets.clips import UNOPENABLE
-from actionmill.datasets.layouts import RAW, check_outside_datasets, layout_of
-from actionmill.datasets.manifest import survey
+from actionmill.datasets.layouts import RAW, check_outside_datasets, require_layout
+from actionmill.datasets.manifest import build_manifest
 from actionmill.datasets.public import demo
 from actionmill.errors import InputError, explanation_of
 from actionmill.video.decode import read_video
@@ -42,23 +42,23 @@ def link(path, target):
 @pytest.mark.parametrize("broken", ["", "/mine", "/mine/class", "/mine/class/x.mp4"])
 def test_broken_link_in_place_of_the_videos_is_an_error(here, broken):
     put("data/manifest/mine/manifest.json")
-    assert survey("mine", None) is None
+    assert build_manifest("mine", None) is None
     link(f"data/raw{broken}", "nowhere")
     with pytest.raises(InputError, match=r"data/raw.*Reconnect"):
-        survey("mine", None)
+        build_manifest("mine", None)
 
 
 def test_broken_link_is_named_before_the_first_run_too(here):
     link("data/raw", "nowhere")
     with pytest.raises(InputError, match="data/raw is a link to nowhere"):
-        layout_of("mine")
+        require_layout("mine")
 
 
 def test_link_to_itself_is_an_unreadable_video(here):
     put("data/raw/mine/a/x.mp4", "data/raw/mine/b/y.mp4")
     link("data/raw/mine/a/loop.mp4", "loop.mp4")
     link("data/raw/mine/loop", "loop")
-    clips = survey("mine", None).clips
+    clips = build_manifest("mine", None).clips
     assert [clip.video for clip in clips if clip.sha256 == UNOPENABLE] == ["a/loop.mp4"]
 
 

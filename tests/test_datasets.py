@@ -6,8 +6,8 @@ import pytest
 
 from actionmill.config.settings import IndexSettings
 from actionmill.datasets.index import Index
-from actionmill.datasets.manifest import Manifest, survey, vanished
-from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips, ucf101_clips
+from actionmill.datasets.manifest import Manifest, build_manifest, find_deleted_videos
+from actionmill.datasets.public.hmdb51_ucf101 import read_hmdb51, read_ucf101
 from actionmill.datasets.scan import Listing, scan
 from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
@@ -27,7 +27,7 @@ def put(dataset, files):
 
 
 def index_of(dataset, rejected=None):
-    return build_index(survey(dataset, None), rejected or {}, IndexSettings())
+    return build_index(build_manifest(dataset, None), rejected or {}, IndexSettings())
 
 
 def whole_index(real_data, lists, read):
@@ -37,25 +37,29 @@ def whole_index(real_data, lists, read):
 
 
 def assert_sources_stay_apart(index, split):
-    sides = {(clip.group, clip.subsets[split]) for clip in index.clips if clip.subsets[split]}
-    assert len(sides) == len({group for group, _ in sides})
+    subsets = {(clip.group, clip.subsets[split]) for clip in index.clips if clip.subsets[split]}
+    assert len(subsets) == len({group for group, _ in subsets})
 
 
 def test_official_hmdb51(real_data):
-    index = whole_index(real_data, "testTrainMulti_7030_splits", hmdb51_clips)
+    index = whole_index(real_data, "testTrainMulti_7030_splits", read_hmdb51)
     assert (len(index.clips), len(index.classes)) == (6766, 51)
     assert sum(not any(clip.subsets) for clip in index.clips) == 395
     for split in range(3):
-        sides = Counter(clip.subsets[split] for clip in index.clips)
-        assert (sides["train"] + sides["val"], sides["test"], sides[""]) == (3570, 1530, 1666)
-        assert 0.1 < sides["val"] / 3570 < 0.16
+        subsets = Counter(clip.subsets[split] for clip in index.clips)
+        assert (subsets["train"] + subsets["val"], subsets["test"], subsets[""]) == (
+            3570,
+            1530,
+            1666,
+        )
+        assert 0.1 < subsets["val"] / 3570 < 0.16
         assert_sources_stay_apart(index, split)
 
 
 def test_official_ucf101(real_data):
-    index = whole_index(real_data, "ucfTrainTestlist", ucf101_clips)
+    index = whole_index(real_data, "ucfTrainTestlist", read_ucf101)
     assert (len(index.clips), len(index.classes)) == (13320, 101)
-    assert [len(index.on(split, ["test"])) for split in (1, 2, 3)] == [3783, 3734, 3696]
+    assert [len(index.select(split, ["test"])) for split in (1, 2, 3)] == [3783, 3734, 3696]
     assert len({clip.group for clip in index.clips}) == 2525
     for split in range(3):
         assert_sources_stay_apart(index, split)
@@ -100,7 +104,7 @@ def test_hmdb51_flags_and_sources():
     names = ["#a_(b)_run_f_1.avi", "-film_run_run_f_1.avi", "-film_run_run_u_2.avi"]
     put("hmdb51", {"run_test_split2.txt": "".join(f"{n} {f} \n" for f, n in enumerate(names))})
     put("hmdb51", [f"run/{name}" for name in names])
-    assert [(clip.group, clip.subsets) for clip in survey("hmdb51", None).clips] == [
+    assert [(clip.group, clip.subsets) for clip in build_manifest("hmdb51", None).clips] == [
         ("run/#a_(b)", ("", "", "")),
         ("run/-film_run", ("", "train", "")),
         ("run/-film_run", ("", "test", "")),
@@ -113,13 +117,16 @@ def test_hmdb51_flags_and_sources():
         ({}, "no official split lists. Unpack them to data/raw/ucf101/ucfTrainTestlist"),
         ({"trainlist01.txt": "\n<html>"}, r"trainlist01.txt, line 2: expected Class/file.avi"),
         ({"trainlist01.txt": ""}, "trainlist01.txt is empty"),
-        ({"trainlist01.txt": "A/a.avi 1", "testlist01.txt": "A/a.avi"}, "a.avi on both sides"),
+        (
+            {"trainlist01.txt": "A/a.avi 1", "testlist01.txt": "A/a.avi"},
+            "a.avi in both train and test",
+        ),
     ],
 )
 def test_bad_lists(lists, message):
     put("ucf101", {"A/a.avi": "x", **lists})
     with pytest.raises(InputError, match=message):
-        survey("ucf101", None)
+        build_manifest("ucf101", None)
 
 
 def test_class_folders_with_awkward_names():
@@ -140,8 +147,11 @@ def test_class_folders_with_awkward_names():
     assert b",=SUM" not in Path("index.csv").read_bytes()
 
 
-def test_folders_named_for_sides_are_no_classes():
-    put("mine", [f"{side}/{label}/x.mp4" for side in ("Train", "valid", "test") for label in "ab"])
+def test_folders_named_for_subsets_are_no_classes():
+    put(
+        "mine",
+        [f"{subset}/{label}/x.mp4" for subset in ("Train", "valid", "test") for label in "ab"],
+    )
     index = index_of("mine")
     assert (index.protocol, index.classes) == ("given", ["a", "b"])
     assert [clip.subsets[0] for clip in index.clips if clip.label == "a"] == [
@@ -173,30 +183,33 @@ def test_default_shares_are_70_10_20_by_source():
 
 def test_replacement_that_keeps_size_and_time_is_seen():
     put("mine", {"a/x.mp4": "one"})
-    path, before = Path("data/raw/mine/a/x.mp4"), survey("mine", None)
+    path, before = Path("data/raw/mine/a/x.mp4"), build_manifest("mine", None)
     stat = path.stat()
     while path.stat().st_ctime_ns == stat.st_ctime_ns:
         path.write_text("two")
         os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert survey("mine", before).clips[0].sha256 != before.clips[0].sha256
+    assert build_manifest("mine", before).clips[0].sha256 != before.clips[0].sha256
 
 
 def test_unchanged_videos_are_not_hashed_again(monkeypatch):
     put("mine", ["a/x.mp4"])
-    before = survey("mine", None)
+    before = build_manifest("mine", None)
     monkeypatch.delattr("actionmill.storage.files.file_digest")
-    assert survey("mine", before) == before
+    assert build_manifest("mine", before) == before
 
 
 def test_only_videos_that_are_really_gone_count_as_vanished():
     put("mine", ["a/moved.mp4", "a/replaced.mp4", "b/deleted.mp4", "b/unplugged.mp4"])
-    before, root = survey("mine", None), Path("data/raw/mine")
+    before, root = build_manifest("mine", None), Path("data/raw/mine")
     (root / "a/moved.mp4").rename(root / "b/moved.mp4")
     (root / "a/replaced.mp4").write_text("new")
     (root / "b/deleted.mp4").unlink()
     (root / "b/unplugged.mp4").unlink()
     (root / "b/unplugged.mp4").symlink_to("nowhere")
-    assert vanished(before, survey("mine", before)) == ["b/deleted.mp4", "b/unplugged.mp4"]
+    assert find_deleted_videos(before, build_manifest("mine", before)) == [
+        "b/deleted.mp4",
+        "b/unplugged.mp4",
+    ]
 
 
 def test_listing_follows_links(tmp_path):
@@ -208,4 +221,4 @@ def test_listing_follows_links(tmp_path):
 
 def test_shards_grow_in_step_with_the_clips():
     put("mine", [f"{number % 2}/{number}.mp4" for number in range(5 * 256)])
-    assert survey("mine", None).shards == 5
+    assert build_manifest("mine", None).shards == 5

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import actionmill
 from actionmill.config.settings import Training
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.layouts import dataset_names
+from actionmill.datasets.layouts import list_datasets
 from actionmill.inputs.crops import padded
 from actionmill.inputs.loading import TrainingSamples
 from actionmill.models.catalog import Catalog
@@ -52,7 +52,7 @@ def test_built_in_datasets_keep_their_recipes_and_no_other_is_flipped_or_cropped
         assert (own.train.flip, own.train.balance) == (False, True)
         assert all(each.sees_whole_frame for each in own.inputs.declared().values())
         assert (own.test.crops, own.test.enlarge) == (1, 1)
-    for dataset in dataset_names():
+    for dataset in list_datasets():
         hdca = SHIPPED.model("hdca", dataset)
         assert (hdca.train.flip, hdca.train.balance) == (True, False)
         assert (hdca.inputs.clip.crop, hdca.test.crops) == ("center", 3)

@@ -10,7 +10,7 @@ import pytest
 import requests
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 
-from actionmill.datasets.layouts import RAW, layout_of
+from actionmill.datasets.layouts import RAW, require_layout
 from actionmill.datasets.public.downloads import certificates, sources, transfer
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
@@ -118,7 +118,7 @@ def asked(host):
 
 
 def assert_whole(dataset):
-    clips = [clip for clip in layout_of(dataset).clips(scan(RAW / dataset)) if clip.label]
+    clips = [clip for clip in require_layout(dataset).read_clips(scan(RAW / dataset)) if clip.label]
     assert sorted(clip.label for clip in clips) == LABELS[dataset]
     assert {(RAW / dataset / clip.video).read_bytes() for clip in clips} == {VIDEO}
 
@@ -134,7 +134,7 @@ def assert_fails(host, dataset, message):
 def test_fetches_and_leaves_no_archives(host, dataset):
     host.fetch(dataset)
     assert_whole(dataset)
-    assert layout_of(dataset).can_fetch
+    assert require_layout(dataset).can_fetch
     assert MARKER.exists()
     assert not {".fetch", ".gz", ".partial", ".rar", ".tgz", ".zip"} & {
         path.suffix or path.name for path in RAW.rglob("*")

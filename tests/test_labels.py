@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from actionmill.datasets import layouts, tables
-from actionmill.datasets.manifest import survey
+from actionmill.datasets.manifest import build_manifest
 from actionmill.errors import InputError
 
 VIDEOS = ["a/x.mp4", "b/x.mp4", "a/x.avi", "long one.MOV", "走る.mp4"]
@@ -35,7 +35,8 @@ def put(files):
 def clips_with(files):
     put(files)
     return {
-        clip.name: (clip.label, clip.subsets[0], clip.group) for clip in survey("mine", None).clips
+        clip.name: (clip.label, clip.subsets[0], clip.group)
+        for clip in build_manifest("mine", None).clips
     }
 
 
@@ -101,7 +102,7 @@ def test_table_that_is_wrong_or_ambiguous(table, message):
 
 def test_missing_video_is_not_taken_for_its_namesake_and_unlisted_ones_have_no_label():
     put({"labels.csv": "c/x.avi,jump\na/x.mp4,sit\n"})
-    clips = {clip.video: clip for clip in survey("mine", None).clips}
+    clips = {clip.video: clip for clip in build_manifest("mine", None).clips}
     assert (clips["c/x.avi"].sha256, clips["a/x.avi"].label) == ("", "")
     assert clips["a/x.mp4"].is_cached
 

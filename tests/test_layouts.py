@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from actionmill.config.settings import IndexSettings
-from actionmill.datasets.layouts import layout_of
+from actionmill.datasets.layouts import require_layout
 from actionmill.datasets.manifest import BY_SOURCE, Manifest
 from actionmill.datasets.scan import Listing, scan
 from actionmill.datasets.splits.protocols import build_index
@@ -18,13 +18,13 @@ VAL_ROWS = HEADER + "zumba,ccccccccccc,0,10,val,0\n"
 
 
 def clips_of(dataset, videos):
-    return layout_of(dataset).clips(Listing(Path(), videos, []))
+    return require_layout(dataset).read_clips(Listing(Path(), videos, []))
 
 
 def kinetics_clips(folder, videos, tables):
     for name, text in tables.items():
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return layout_of("kinetics400").clips(Listing(folder, videos, list(tables)))
+    return require_layout("kinetics400").read_clips(Listing(folder, videos, list(tables)))
 
 
 def test_all_of_ucf11_is_split_by_group(real_data):
@@ -33,14 +33,14 @@ def test_all_of_ucf11_is_split_by_group(real_data):
     assert [clip.group for clip in clips] == [path.rpartition("/")[0] for path in paths]
     manifest = Manifest(BY_SOURCE, 4, [clip._replace(sha256=clip.video) for clip in clips])
     index = build_index(manifest, {}, IndexSettings())
-    assert (len(index.clips), len(index.classes)) == (layout_of("ucf11").size, 11)
+    assert (len(index.clips), len(index.classes)) == (require_layout("ucf11").size, 11)
     assert len({(clip.group, clip.subsets) for clip in index.clips}) == 11 * 25
-    assert 0.17 < len(index.on(1, ["test"])) / 1600 < 0.23
+    assert 0.17 < len(index.select(1, ["test"])) / 1600 < 0.23
 
 
 @pytest.mark.parametrize(("dataset", "classes", "groups"), [("ucf11", 2, 2), ("ucf50", 6, 7)])
 def test_real_samples(real_data, dataset, classes, groups):
-    clips = layout_of(dataset).clips(scan(real_data / "samples" / dataset))
+    clips = require_layout(dataset).read_clips(scan(real_data / "samples" / dataset))
     assert len({clip.label for clip in clips}) == classes
     assert len({clip.group for clip in clips}) == groups
     assert {clip.subsets for clip in clips} == {("train",)}

@@ -11,11 +11,11 @@ import pytest
 
 from actionmill.config.settings import FrameSettings, IndexSettings
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.duplicates.fingerprints import Fingerprints, copies_among
+from actionmill.datasets.duplicates.fingerprints import Fingerprints, find_seen_copies
 from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.labels.formats import read_labelled_clips
-from actionmill.datasets.manifest import Manifest, manifest_path, survey
+from actionmill.datasets.manifest import Manifest, build_manifest, manifest_path
 from actionmill.datasets.scan import scan
 from actionmill.datasets.splits.protocols import build_index
 from actionmill.errors import InputError
@@ -55,7 +55,7 @@ def run_index(header=None, rows=()):
     if header:
         lines = [header, *(",".join(map(str, row)) for row in rows)]
         (RAW / "labels.csv").write_text("\n".join(lines))
-    manifest = survey("mine", None)
+    manifest = build_manifest("mine", None)
     manifest.write(manifest_path("mine"))
     # Readers keep shards open, so each run gets its own.
     shards = ShardSet(Path(f"frames{len(list(Path().glob('frames*')))}").absolute(), 1)
@@ -85,7 +85,7 @@ def run_index(header=None, rows=()):
 def index_of(clips, links=None, own="by-source", **options):
     manifest = Manifest(own, 4, clips)
     return build_index(
-        manifest, {}, IndexSettings(), look_alikes=lambda _: links or Links(), **options
+        manifest, {}, IndexSettings(), link_near_duplicates=lambda _: links or Links(), **options
     )
 
 
@@ -102,8 +102,8 @@ def divided(index, key):
 
 
 def leak(index):
-    trained = {clip.group for clip in index.on(1, ["train", "val"])}
-    return sum(clip.group in trained for clip in index.on(1, ["test"]))
+    trained = {clip.group for clip in index.select(1, ["train", "val"])}
+    return sum(clip.group in trained for clip in index.select(1, ["test"]))
 
 
 def whole(name, group=None, subset="train"):
@@ -130,7 +130,7 @@ def test_copies_follow_originals_that_have_a_group(group_of_copy):
         larger = frames.repeat(2, axis=1).repeat(2, axis=2)
         rows.append((add(f"{n}-copy.avi", larger), label, group_of_copy.format(n)))
     index = run_index("video,label,group", rows)
-    assert index.on(1, ["test"])
+    assert index.select(1, ["test"])
     assert not divided(index, lambda clip: clip.video.partition("-")[0])
 
 
@@ -138,7 +138,7 @@ def test_likeness_does_not_join_named_groups_even_through_an_unnamed_clip():
     clips = [whole(f"{c}{n}", f"g{n}") for c in "ab" for n in range(10)] + [whole("a-loose")]
     index = index_of(clips, one_scene(clips))
     assert len({clip.group for clip in index.clips}) == 10
-    assert len(index.on(1, ["test"])) >= 4
+    assert len(index.select(1, ["test"])) >= 4
     assert not index.notes
 
 
@@ -155,7 +155,7 @@ def test_groups_named_later_outrank_the_stored_subsets():
     before = index_of(loose)
     after = index_of(grouped, earlier=before)
     assert not divided(after, lambda clip: clip.group)
-    assert {clip.label for clip in after.on(1, ["test"])} == {"a", "b"}
+    assert {clip.label for clip in after.select(1, ["test"])} == {"a", "b"}
     moved = subsets_of(after).items() - subsets_of(before).items()
     assert after.notes[0].startswith(f"{len(moved)} clip(s) moved")
     name, subset = min(moved)
@@ -167,7 +167,9 @@ def test_groups_named_later_outrank_the_stored_subsets():
 def test_a_new_copy_follows_its_original_whatever_else_it_resembles():
     clips = [whole(f"{c}{n}") for c in "ab" for n in range(20)]
     before = index_of(clips)
-    tested, trained = (before.clips.index(before.on(1, [each])[0]) for each in ("test", "train"))
+    tested, trained = (
+        before.clips.index(before.select(1, [each])[0]) for each in ("test", "train")
+    )
     links = Links([(tested, 40)], [(trained, 40)])
     after = index_of([*clips, whole("a-copy")], links, earlier=before)
     assert subsets_of(after) == subsets_of(before) | {"a-copy": "test"}
@@ -178,7 +180,7 @@ def test_clips_of_one_recording_stay_together_under_different_labels():
         for take, label in enumerate("ab"):
             add(f"{label}/{scene}.avi", film(scene, take))
     index = run_index()
-    assert index.on(1, ["test"])
+    assert index.select(1, ["test"])
     assert not divided(index, lambda clip: Path(clip.video).stem)
 
 
@@ -195,7 +197,7 @@ def test_a_studio_that_all_classes_share_leaves_the_sources_within_each():
     within = [(row, row + 1) for row in range(0, 40, 2)]
     across = [(row, 20 + other) for row in range(20) for other in range(20)]
     index = index_of(clips, Links(inferred=within + across))
-    assert len(index.on(1, ["test"])) == 8
+    assert len(index.select(1, ["test"])) == 8
     assert not divided(index, lambda clip: (clip.label, int(clip.video[1:]) // 2))
     assert "show one scene" in index.notes[0]
 
@@ -218,7 +220,7 @@ def test_recordings_of_a_fixed_camera_stay_whole(protocol):
     index = index_of(clips, one_scene(clips), protocol=protocol)
     assert not divided(index, lambda clip: clip.video)
     assert all(clip.group == clip.video for clip in index.clips)
-    assert (len(index.on(1, ["test"])), len(index.on(1, ["val"]))) == (8, 4)
+    assert (len(index.select(1, ["test"])), len(index.select(1, ["val"]))) == (8, 4)
 
 
 @pytest.mark.parametrize("own", ["by-source", "given"])
@@ -231,8 +233,8 @@ def test_real_recordings_of_one_room_stay_whole(real_data, own):
     index = index_of(clips, one_scene(clips), own)
     assert not divided(index, lambda clip: clip.video)
     assert all(clip.group == clip.video for clip in index.clips)
-    assert 0.15 < len(index.on(1, ["test"])) / len(clips) < 0.3
-    assert index.on(1, ["val"])
+    assert 0.15 < len(index.select(1, ["test"])) / len(clips) < 0.3
+    assert index.select(1, ["val"])
 
 
 @pytest.mark.parametrize("protocol", ["by-source", "group-kfold"])
@@ -240,15 +242,15 @@ def test_real_recordings_of_one_room_stay_whole(real_data, own):
 def test_too_few_recordings_are_divided_and_the_leak_is_reported(files, protocol):
     clips = [clip for n, labels in enumerate(files) for clip in segments(f"{n}.mp4", labels)]
     index = index_of(clips, protocol=protocol)
-    assert leak(index) == len(index.on(1, ["test"])) == 4
+    assert leak(index) == len(index.select(1, ["test"])) == 4
     assert "too few recordings" in index.notes[0]
 
 
 def test_two_recordings_keep_the_tested_one_whole():
     clips = segments("0.mp4", "ab" * 10) + segments("1.mp4", "ab" * 10)
     index = index_of(clips)
-    assert (leak(index), len(index.on(1, ["test"]))) == (0, 20)
-    assert index.on(1, ["val"])
+    assert (leak(index), len(index.select(1, ["test"]))) == (0, 20)
+    assert index.select(1, ["val"])
     assert "Segments of 1 recording(s)" in index.notes[0]
     assert index_of(clips, earlier=index).clips == index.clips
 
@@ -265,11 +267,11 @@ def test_copies_of_seen_clips_are_named_and_other_takes_are_not():
     Fingerprints.from_index(INDEX, seen).write(Path("whole"))
     assert Path("joined").read_bytes() == Path("whole").read_bytes()
     assert Path("whole").stat().st_size < 3200 * len(seen)
-    copies = copies_among(tested, Fingerprints.read(Path("joined")))
+    copies = find_seen_copies(tested, Fingerprints.read(Path("joined")))
     assert copies == ["b/resized.mp4", "b/encoded.mkv"]
     empty.write(Path("empty"))
-    assert copies_among(tested, Fingerprints.read(Path("empty"))) == []
-    assert copies_among(empty, tested) == []
+    assert find_seen_copies(tested, Fingerprints.read(Path("empty"))) == []
+    assert find_seen_copies(empty, tested) == []
 
 
 def test_views_of_an_empty_room_are_not_copies_but_a_lone_motionless_clip_can_be():
@@ -281,10 +283,10 @@ def test_views_of_an_empty_room_are_not_copies_but_a_lone_motionless_clip_can_be
     rows.append((add("still.avi", still), "a", "g0"))
     rows.append((add("copy.avi", still.repeat(2, axis=1).repeat(2, axis=2)), "a", "g0"))
     index = run_index("video,label,group", rows)
-    assert len({clip.group for clip in index.on(1, ["test"])}) == 2
+    assert len({clip.group for clip in index.select(1, ["test"])}) == 2
     tested = Fingerprints.from_index(INDEX, [*(row[0] for row in rows[:4]), "copy.avi"])
     seen = Fingerprints.from_index(INDEX, [row[0] for row in rows[4:-1]])
-    assert copies_among(tested, seen) == ["copy.avi"]
+    assert find_seen_copies(tested, seen) == ["copy.avi"]
 
 
 def test_an_index_without_fingerprints_opens_and_keeps_its_subsets():

@@ -31,8 +31,8 @@ def read_rows(listing, files):
 '''
 PRINT_CLIPS = """
 import json
-from actionmill.datasets.manifest import survey
-print(json.dumps({clip.name: clip.labels for clip in survey("mine", None).clips}))
+from actionmill.datasets.manifest import build_manifest
+print(json.dumps({clip.name: clip.labels for clip in build_manifest("mine", None).clips}))
 """
 
 

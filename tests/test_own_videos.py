@@ -45,7 +45,7 @@ def test_five_videos_with_one_frame_and_4k_portrait_among_them(project):
         project.build(OWN)
 
 
-def test_stretches_of_a_long_recording_are_clips(project):
+def test_segments_of_a_long_recording_are_clips(project):
     frames = np.tile(drifting_texture(10, (32, 24)) // 3, (120, 1, 1, 1))
     for segment, part in enumerate(np.split(frames, 12)):
         part[..., segment % 2] += 100 + 4 * segment
@@ -117,7 +117,7 @@ def test_edited_index_is_rebuilt_and_a_damaged_record_of_the_draw_is_named(proje
 def test_added_videos_move_no_old_clip_and_a_re_encoded_copy_follows_its_original(project):
     folder = project.root / "data/raw/mine"
 
-    def sides_after_adding(seeds):
+    def subsets_after_adding(seeds):
         for seed in seeds:
             colour = np.random.default_rng(seed).integers(0, 220, 3, np.uint8)
             frames = drifting_texture(8, (32, 24), seed) // 8 + colour
@@ -125,10 +125,10 @@ def test_added_videos_move_no_old_clip_and_a_re_encoded_copy_follows_its_origina
         project.build(OWN)
         return {row["video"]: row["split1"] for row in index_of(project)}
 
-    before = sides_after_adding(range(10))
+    before = subsets_after_adding(range(10))
     tested = next(video for video in before if before[video] == "test")
     encode(folder / f"{tested}.mp4", actionmill.read_video(folder / tested), crf=10)
-    after = sides_after_adding(range(10, 20))
+    after = subsets_after_adding(range(10, 20))
     assert after.items() >= {**before, f"{tested}.mp4": "test"}.items()
     assert len(after) > 18
 

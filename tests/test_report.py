@@ -24,10 +24,10 @@ def hmdb_index(count=6766, left_out=()):
 
 
 def result(index, split, right):
-    test = index.on(split, ["test"])
+    test = index.select(split, ["test"])
     labels = np.array(["ab".index(clip.label) for clip in test])
     fused = np.eye(2)[labels if right else 1 - labels]
-    trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
+    trained_on = {clip.name: clip.sha256 for clip in index.select(split, ["train"])}
     card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
     card["stream_weights"] = {}
     scores = Scores([clip.name for clip in test], labels, {"only": fused[:, None, None]})

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from actionmill.datasets.scan import videos_in
+from actionmill.datasets.scan import find_videos
 from actionmill.errors import InputError, exiting_on_bad_input, printable
 from actionmill.storage.files import check_new_output
 
@@ -51,7 +51,7 @@ def predict(
             raise InputError("Give --json or --csv, not both.")
         if output and not render:
             raise InputError("--output names the video of --render. For text, use `> FILE`.")
-        files = videos_in(videos)
+        files = find_videos(videos)
         from actionmill.cli import predictions
 
         predictions.predict(
@@ -76,7 +76,7 @@ def embed(
     """Write a feature vector for each video."""
     with exiting_on_bad_input():
         check_new_output(output, ".npz", ".csv")
-        files = videos_in(videos)
+        files = find_videos(videos)
         from actionmill.cli import predictions
 
         predictions.embed(predictions.announced(model, split), files, output)

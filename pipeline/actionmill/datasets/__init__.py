@@ -1,1 +1,1 @@
-"""Each layout of videos and labels becomes the one manifest and the one index."""
+"""Reads a dataset's videos and labels into a manifest, and splits them into an index."""

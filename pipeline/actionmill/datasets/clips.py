@@ -1,4 +1,4 @@
-"""The record of one clip, which every layout produces."""
+"""The record of one clip: a whole video or a segment of it, with its labels and subsets."""
 
 import math
 import re
@@ -17,9 +17,9 @@ class Clip(NamedTuple):
     labels: tuple[str, ...] | None  # its classes: empty for background, None if unlabelled
     group: str  # clips cut from one source share it; empty if the path fits no class folder
     subsets: tuple[str, ...]  # for each split: train, val, test or empty
-    start: float | None = None
+    start: float | None = None  # seconds; without `start` and `end` the clip is the whole video
     end: float | None = None
-    size: int = 0
+    size: int = 0  # of the video, in bytes
     sha256: str = ""  # empty for a listed video that is not there
 
     @property
@@ -42,16 +42,17 @@ class Clip(NamedTuple):
 
     @property
     def footage(self) -> str:
-        """The clip's identity under any name."""
+        """The video's digest and the segment's times, which stay the same if it is renamed."""
         return self.sha256 + self.name.removeprefix(self.video)
 
     @property
     def has_named_group(self) -> bool:
-        """Whether a list or the file's name tells its source. Else the group is the path."""
+        """Whether a label file or the file name gives its group. If not, that is its path."""
         return self.group != self.video
 
     @property
     def is_cached(self) -> bool:
+        """Whether its frames go into the shards: it is labelled, and its file is there."""
         return self.labels is not None and bool(self.sha256)
 
 
@@ -60,10 +61,10 @@ def is_single_label(clips: Iterable[Clip]) -> bool:
     return all(clip.labels is None or len(clip.labels) == 1 for clip in clips)
 
 
-Seen = tuple[str, float, float | None]  # a video's SHA-256, and from when to when
+Span = tuple[str, float, float | None]  # a video's SHA-256, start and end (seconds; None: its end)
 
 
-def seen_in(name: str, sha256: str) -> Seen:
+def seen_in(name: str, sha256: str) -> Span:
     """The footage of the clip with that name."""
     found = re.search(r"#t=([\d.e+-]+),(?:None|([\d.e+-]+))$", name)
     return (

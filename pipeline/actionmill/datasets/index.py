@@ -1,4 +1,4 @@
-"""The index: every usable clip with its label and sides, and why each other clip is left out."""
+"""The index: each usable clip with its labels and subsets, and why each other is left out."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -34,7 +34,7 @@ class LeftOut(NamedTuple):
 class IndexFiles(NamedTuple):
     table: Path
     left_out: Path
-    about: Path  # describes both tables
+    about: Path  # the protocol, the notes and each video's digest
     fingerprints: Path  # written by the index stage; absent from an index of release 0.3.0
 
 
@@ -49,7 +49,7 @@ class Index:
     clips: list[Clip]
     left_out: list[LeftOut]
     notes: list[str] = field(default_factory=list)
-    shares: list[float] = field(default_factory=list)  # for test and validation
+    shares: list[float] = field(default_factory=list)  # the fractions for test and validation
     # The subset of each clip that a random split ever assigned, under each of its `storage_keys`.
     assigned: dict[str, str] = field(default_factory=dict)
     clip_seconds: float = 4  # the median length
@@ -58,8 +58,9 @@ class Index:
     def classes(self) -> list[str]:
         return sorted({label for clip in self.clips for label in clip.labels or ()})
 
-    def on(self, split: int, sides: Collection[str]) -> list[Clip]:
-        return [clip for clip in self.clips if clip.subsets[split - 1] in sides]
+    def select(self, split: int, subsets: Collection[str]) -> list[Clip]:
+        """Returns the clips in any of `subsets` of a split, which is counted from 1."""
+        return [clip for clip in self.clips if clip.subsets[split - 1] in subsets]
 
     def write(self, path: Path) -> None:
         """Writes the table of clips to `path`, and the other files of `index_files` beside it."""

@@ -1,4 +1,4 @@
-"""The datasets known by name. Any other folder under data/raw is the user's own."""
+"""How each public dataset is laid out. Any other folder under data/raw is a user's dataset."""
 
 import os
 import re
@@ -8,21 +8,21 @@ from pathlib import Path
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.labels.formats import read_labelled_clips
-from actionmill.datasets.public.hmdb51_ucf101 import hmdb51_clips, ucf101_clips
-from actionmill.datasets.public.kinetics import kinetics400_clips
-from actionmill.datasets.public.ucf11_ucf50 import ucf11_clips, ucf50_clips
+from actionmill.datasets.public.hmdb51_ucf101 import read_hmdb51, read_ucf101
+from actionmill.datasets.public.kinetics import read_kinetics400
+from actionmill.datasets.public.ucf11_ucf50 import read_ucf11, read_ucf50
 from actionmill.datasets.scan import Listing
 from actionmill.errors import InputError, suggest
 
 
-def _real_project() -> Path:
+def _find_project_root() -> Path:
     """`dvc exp run --temp` and `--queue` run in a copy under .dvc/tmp, which has no videos."""
     root = os.environ.get("DVC_ROOT")
     in_copy = root and Path.cwd().is_relative_to(Path(root, ".dvc/tmp").resolve())
     return Path(root) if root and in_copy else Path()
 
 
-REAL_PROJECT = _real_project()
+REAL_PROJECT = _find_project_root()
 RAW = REAL_PROJECT / "data/raw"
 MANIFESTS = Path("data/manifest")
 MAX_CLIPS, MAX_CLASSES = 2_000_000, 10_000
@@ -31,15 +31,16 @@ _NAME = re.compile(r"\w[\w .+-]*")
 
 @dataclass(frozen=True)
 class Layout:
-    clips: Callable[[Listing], list[Clip]] = read_labelled_clips
+    read_clips: Callable[[Listing], list[Clip]] = read_labelled_clips
     contents: str = "one folder of videos per class, or videos beside a labels.csv"
     size: int | None = None  # clips in the whole dataset
     has_official_split: bool = False
     tolerated_missing: float = 0  # the share of listed clips that a whole run may lack
     can_fetch: bool = False
 
-    def checked_clips(self, listing: Listing) -> list[Clip]:
-        clips = self.clips(listing)
+    def read_within_limits(self, listing: Listing) -> list[Clip]:
+        """Returns the dataset's clips. Refuses too many clips or classes."""
+        clips = self.read_clips(listing)
         classes = len({label for clip in clips for label in clip.labels or ()})
         for count, limit, what in (
             (len(clips), MAX_CLIPS, "clips"),
@@ -56,23 +57,23 @@ class Layout:
 _KNOWN = {
     "demo": Layout(can_fetch=True),
     "hmdb51": Layout(
-        hmdb51_clips,
+        read_hmdb51,
         "its 51 class folders and testTrainMulti_7030_splits/",
         size=6766,
         has_official_split=True,
         can_fetch=True,
     ),
     "ucf101": Layout(
-        ucf101_clips,
+        read_ucf101,
         "UCF-101/ and ucfTrainTestlist/",
         size=13320,
         has_official_split=True,
         can_fetch=True,
     ),
-    "ucf11": Layout(ucf11_clips, "UCF11_updated_mpg/", size=1600, can_fetch=True),
-    "ucf50": Layout(ucf50_clips, "UCF50/", size=6681, can_fetch=True),
+    "ucf11": Layout(read_ucf11, "UCF11_updated_mpg/", size=1600, can_fetch=True),
+    "ucf50": Layout(read_ucf50, "UCF50/", size=6681, can_fetch=True),
     "kinetics400": Layout(
-        kinetics400_clips,
+        read_kinetics400,
         "its videos, train.csv and val.csv",
         size=246_534 + 19_906,
         has_official_split=True,
@@ -82,13 +83,15 @@ _KNOWN = {
 }
 
 
-def dataset_names() -> set[str]:
+def list_datasets() -> set[str]:
+    """Returns the names of the public datasets, and of those with videos or a manifest here."""
     folders = [path for root in (RAW, MANIFESTS) for path in root.glob("[!.]*")]
     return {*_KNOWN, *(path.name for path in folders if not path.is_file())}
 
 
-def layout_of(dataset: str) -> Layout:
-    names = dataset_names()
+def require_layout(dataset: str) -> Layout:
+    """Returns a dataset's layout. Refuses a name that is unknown or not allowed."""
+    names = list_datasets()
     if dataset not in names:
         check_links([RAW.parent, RAW])
         raise InputError(
@@ -99,7 +102,7 @@ def layout_of(dataset: str) -> Layout:
             f"{RAW / dataset}: a dataset's name holds only letters, digits, spaces and _ . + -. "
             "Rename the folder."
         )
-    return layout_by_name(dataset)
+    return get_layout(dataset)
 
 
 def check_links(paths: Iterable[Path]) -> None:
@@ -129,5 +132,6 @@ def check_outside_datasets(output: Path, *near: Path) -> None:
             )
 
 
-def layout_by_name(folder_name: str) -> Layout:
+def get_layout(folder_name: str) -> Layout:
+    """Returns the layout of the public dataset with that name, or else that of a user's dataset."""
     return _KNOWN.get(folder_name, Layout())

@@ -1,4 +1,4 @@
-"""The versioned list of a dataset's videos. It drives the plan, also where the videos are not."""
+"""The manifest: a dataset's clips and digests, from which a run is planned without the videos."""
 
 import math
 from contextlib import AbstractContextManager
@@ -9,7 +9,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip, is_single_label
-from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
+from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, require_layout
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
@@ -55,38 +55,46 @@ class Manifest:
         write_json(path, content, indent=None)
 
     def usable_splits(self, protocol: str, folds: int) -> list[int]:
-        """A protocol's splits, counted from 1, without those that lack videos on a side."""
+        """Returns a protocol's splits, counted from 1, that have training and test videos."""
         if protocol not in (OFFICIAL, GIVEN):
             return list(range(1, 1 + (folds if protocol in K_FOLD else 1)))
         columns = zip(*(clip.subsets for clip in self.cached_clips), strict=True)
-        return [number for number, sides in enumerate(columns, 1) if {TRAIN, TEST} <= set(sides)]
+        return [number for number, each in enumerate(columns, 1) if {TRAIN, TEST} <= set(each)]
 
 
 def manifest_path(dataset: str) -> Path:
     return MANIFESTS / dataset / "manifest.json"
 
 
-def stored_manifest(dataset: str) -> Manifest | None:
+def load_manifest(dataset: str) -> Manifest | None:
+    """Returns the manifest that an earlier run stored; None if there is none."""
     path = manifest_path(dataset)
     return Manifest.read(path) if path.exists() else None
 
 
-def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
-    """The manifest of the videos on disk now; None if there are none."""
-    with remembered_video_digests(dataset) as digests:
-        return survey_with(digests, dataset, stored)
+def build_manifest(dataset: str, stored: Manifest | None) -> Manifest | None:
+    """Lists and hashes the videos on disk; None if there are none.
+
+    The number of shards is taken from `stored`, so that a clip stays in its shard.
+    """
+    with open_digest_cache(dataset) as digests:
+        return build_manifest_with(digests, dataset, stored)
 
 
-def remembered_video_digests(dataset: str) -> AbstractContextManager[DigestMemo]:
+def open_digest_cache(dataset: str) -> AbstractContextManager[DigestMemo]:
+    """Opens the stored digests of a dataset's videos, so that only changed files are hashed."""
     return remembered_digests(REAL_PROJECT / ".work/digests/raw" / f"{dataset}.json")
 
 
-def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> Manifest | None:
-    layout, listing = layout_of(dataset), scan(RAW / dataset)
+def build_manifest_with(
+    digests: DigestMemo, dataset: str, stored: Manifest | None
+) -> Manifest | None:
+    """As `build_manifest`, with a digest cache that is already open."""
+    layout, listing = require_layout(dataset), scan(RAW / dataset)
     if not listing.videos:
         check_links([RAW.parent, RAW, listing.root, *(listing.root / p for p in listing.others)])
         return None
-    listed, root, found = layout.checked_clips(listing), str(listing.root), {}
+    listed, root, found = layout.read_within_limits(listing), str(listing.root), {}
     for video in tqdm(listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None):
         try:
             found[video] = digests.of(f"{root}/{video}")
@@ -107,8 +115,8 @@ def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> M
     return Manifest(protocol, stored.shards if stored else _shard_count(clips), clips)
 
 
-def vanished(stored: Manifest, current: Manifest) -> list[str]:
-    """Videos that were there and are gone. Those that were replaced or moved do not count."""
+def find_deleted_videos(stored: Manifest, current: Manifest) -> list[str]:
+    """Returns the videos of `stored` that are gone. Replaced or moved ones do not count."""
     there = [clip for clip in current.clips if clip.sha256 not in ("", UNOPENABLE)]
     paths, contents = {clip.video for clip in there}, {clip.sha256 for clip in there}
     return [

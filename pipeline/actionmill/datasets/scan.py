@@ -25,7 +25,7 @@ class Listing:
 
 
 def scan(root: Path) -> Listing:
-    """Follows symbolic links, and passes over hidden files and macOS's archive litter."""
+    """Lists the files under `root`. Follows symbolic links; skips hidden files and __MACOSX."""
     listing = Listing(root, [], [])
     for path in sorted(_walk(str(root), "", frozenset()) if root.is_dir() else []):
         (listing.videos if path.lower().endswith(VIDEO_SUFFIXES) else listing.others).append(path)

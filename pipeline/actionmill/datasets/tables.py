@@ -1,4 +1,4 @@
-"""Reads tables as people and spreadsheets save them."""
+"""Reads CSV files with any common separator, a title above the header, or other headings."""
 
 import csv
 import io
@@ -34,7 +34,11 @@ def read_text(path: Path) -> str:
 def read_table(
     path: Path, columns: Columns, *, required: Sequence[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """The line number and cells of each row below the header. An absent column's are empty."""
+    """Yields the line number and the cells of each row below the header.
+
+    The cells have the keys of `columns`, and are empty for a column that the file lacks. Raises
+    `NoHeader` if no line names all `required` columns.
+    """
     lines = io.StringIO(read_text(path))
     for above, line in enumerate(islice(lines, _LINES_SEARCHED), 1):
         for separator in _SEPARATORS:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from actionmill.datasets.clips import Seen, seen_in
+from actionmill.datasets.clips import Span, parse_span
 from actionmill.errors import InputError
 from actionmill.models.model_settings import Model
 from actionmill.models.network import Network
@@ -51,16 +51,16 @@ class ModelCard:
     stream_weights: dict[str, float]
     trained_on: dict[str, str]  # each clip's name and its video's SHA-256
     validated_on: dict[str, str]
-    inherited: list[Seen] = field(default_factory=list)  # by the models that it was tuned from
+    inherited: list[Span] = field(default_factory=list)  # by the models that it was tuned from
     own_code: dict[str, str] | str | None = None  # the digests of a user's network's files
     clip_seconds: float = 4  # the median length of its training clips
     # The pathways' powers in their product, as fitted on out-of-sample predictions.
     stream_powers: dict[str, float] = field(default_factory=dict)
 
     @property
-    def seen(self) -> list[Seen]:
+    def seen(self) -> list[Span]:
         own = (self.trained_on | self.validated_on).items()
-        return [*self.inherited, *(seen_in(name, sha256) for name, sha256 in own)]
+        return [*self.inherited, *(parse_span(name, sha256) for name, sha256 in own)]
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:

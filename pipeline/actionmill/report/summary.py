@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
-from actionmill.datasets.layouts import layout_of
+from actionmill.datasets.layouts import require_layout
 from actionmill.datasets.manifest import CLIP_WISE
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import FittedFusion, fit_fusion
@@ -116,7 +116,7 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
     fused, labels = result.fused, scores.labels
     seen = card["trained_on"] | card["validated_on"]
     sources = {mark for clip in index.clips if clip.name in seen for mark in _marks(clip)}
-    test = index.on(card["split"], [TEST])
+    test = index.select(card["split"], [TEST])
     return {
         "split": card["split"],
         "top1": metrics.top_k(fused, labels, 1),
@@ -146,7 +146,7 @@ def _gaps(
     dataset: str, index: Index, videos: Mapping[str, int], splits: Sequence[int]
 ) -> Iterator[str]:
     """The ways in which the run covers only part of its dataset."""
-    layout = layout_of(dataset)
+    layout = require_layout(dataset)
     whole = layout.size or len(index.clips) + videos[REJECTED] + videos[MISSING]
     least = (1 - max(_TOLERATED_SHARE, layout.tolerated_missing)) * whole
     if videos[MISSING] > layout.tolerated_missing * whole or len(index.clips) < least:
@@ -162,7 +162,7 @@ def _gaps(
 def _absent_classes(index: Index, splits: Sequence[int]) -> Iterator[str]:
     for split in splits:
         for name, sides in {"training": [TRAIN, VAL], "test": [TEST]}.items():
-            present = {clip.label for clip in index.on(split, sides)}
+            present = {clip.label for clip in index.select(split, sides)}
             if absent := [label for label in index.classes if label not in present]:
                 yield f"Split {split} has no {name} clip of: {', '.join(absent)}."
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from actionmill.datasets.clips import Clip, Seen, overlapping
-from actionmill.datasets.duplicates.fingerprints import Fingerprints, copies_among
+from actionmill.datasets.clips import Clip, Span, find_overlapping
+from actionmill.datasets.duplicates.fingerprints import Fingerprints, find_seen_copies
 from actionmill.errors import InputError
 from actionmill.models.network import Network
 from actionmill.models.saved import ModelCard, load_weights
@@ -19,9 +19,9 @@ _FIRST_FORMAT_WITH_FINGERPRINTS = 3
 
 def check_unseen(parent: RunFolder, tested: Sequence[Clip], index: Path) -> None:
     """Refuses test clips whose footage the parent or an ancestor saw, in whatever encoding."""
-    known = {clip.name for clip in overlapping(tested, ModelCard.read(parent).seen)}
+    known = {clip.name for clip in find_overlapping(tested, ModelCard.read(parent).seen)}
     fingerprints = Fingerprints.from_index(index, (clip.name for clip in tested))
-    known.update(copies_among(fingerprints, _seen_by(parent)))
+    known.update(find_seen_copies(fingerprints, _seen_by(parent)))
     if known:
         raise InputError(
             f"{parent.path} was trained on {len(known)} of this run's test clips, or on copies of "
@@ -42,7 +42,7 @@ def _seen_by(run: RunFolder) -> Fingerprints:
     return Fingerprints.read(run.fingerprints)
 
 
-def start_from(parent: RunFolder, network: Network, classes: Sequence[str]) -> list[Seen]:
+def start_from(parent: RunFolder, network: Network, classes: Sequence[str]) -> list[Span]:
     """Loads the parent's weights, but for new classes not its classifiers. Gives what it saw."""
     card, weights, own = ModelCard.read(parent), load_weights(parent), network.state_dict()
     if card.classes != classes:

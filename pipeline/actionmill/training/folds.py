@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.splits.random_split import folds_of
+from actionmill.datasets.splits.random_split import assign_folds
 
 _CLIPS_PER_SCENE = 10
 _LEAST_SCENES_PER_CLASS = 3
@@ -34,4 +34,4 @@ def scene_folds(
         means = [standard[scenes == scene].mean(0) for scene in range(scenes.max() + 1)]
         scenes = AgglomerativeClustering(wanted).fit_predict(means)[scenes]
     members = [np.flatnonzero(scenes == scene).tolist() for scene in np.unique(scenes)]
-    return np.array(folds_of(clips, members, count))
+    return np.array(assign_folds(clips, members, count))

@@ -10,7 +10,7 @@ import joblib
 from tqdm import tqdm
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.layouts import layout_by_name
+from actionmill.datasets.layouts import get_layout
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
@@ -37,10 +37,10 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     own = Path("params.yaml")
     catalog = Catalog(own if own.exists() else template() / own)
     catalog.model(model_name)
-    layout, listing = layout_by_name(folder.absolute().name), scan(folder)
+    layout, listing = get_layout(folder.absolute().name), scan(folder)
     if not listing.videos:
         raise InputError(f"There are no videos in {folder}. It should hold {layout.contents}.")
-    clips, present = layout.checked_clips(listing), set(listing.videos)
+    clips, present = layout.read_within_limits(listing), set(listing.videos)
     labelled = [clip for clip in clips if clip.label]
     videos = sorted({clip.video for clip in labelled} & present)
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:

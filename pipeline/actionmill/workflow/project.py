@@ -13,8 +13,13 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from actionmill.datasets.layouts import RAW, layout_by_name
-from actionmill.datasets.manifest import manifest_path, stored_manifest, survey, vanished
+from actionmill.datasets.layouts import RAW, get_layout
+from actionmill.datasets.manifest import (
+    build_manifest,
+    find_deleted_videos,
+    load_manifest,
+    manifest_path,
+)
 from actionmill.datasets.scan import VIDEO_SUFFIXES, scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
@@ -85,7 +90,7 @@ def _is_dataset(path: Path, project: Path) -> bool:
     if path.is_file():
         return path.suffix.lower() in VIDEO_SUFFIXES
     listing = scan(path)
-    return bool(listing.videos) or not listing.others or layout_by_name(path.name).can_fetch
+    return bool(listing.videos) or not listing.others or get_layout(path.name).can_fetch
 
 
 def _prepend(path: Path, lines: Iterable[str]) -> None:
@@ -122,12 +127,12 @@ def record(names: list[str]) -> None:
 
 def forget(dataset: str) -> list[str]:
     """Drops the videos that are gone from a dataset's manifest, and returns them."""
-    stored = stored_manifest(dataset)
-    current = survey(dataset, stored)
+    stored = load_manifest(dataset)
+    current = build_manifest(dataset, stored)
     if current is None:
         raise InputError(f"There are no videos in {RAW / dataset}, so its manifest stays as it is.")
     current.write(manifest_path(dataset))
-    return vanished(stored, current) if stored else []
+    return find_deleted_videos(stored, current) if stored else []
 
 
 @contextmanager

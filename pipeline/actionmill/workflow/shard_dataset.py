@@ -40,7 +40,7 @@ class ShardDataset(Dataset[tuple[dict[str, Tensor], int]]):
         index = Index.read(plan.index.target)
         if side not in ("train", "val", "test") or not 1 <= split <= len(index.clips[0].subsets):
             raise InputError(f"{experiment} has no side '{side}' of split {split}.")
-        self.classes, self.clips, self._side = index.classes, index.on(split, [side]), side
+        self.classes, self.clips, self._side = index.classes, index.select(split, [side]), side
         shards = {name: each.absolute() for name, each in plan.shards.items()}
         self._reader = ShardReader(plan.model.inputs.declared(), shards)
         self._samples = TrainingSamples(self._reader, self.clips, self.classes, plan.model.train)

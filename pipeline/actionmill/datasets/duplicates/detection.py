@@ -22,13 +22,14 @@ log = logging.getLogger(__name__)
 
 
 def compute_fingerprints(frames: ShardSet, cores: int, names: list[str]) -> Fingerprints:
+    """Returns the fingerprints of the named clips, computed from their cached frames."""
     return Fingerprints(names, _describe(frames, cores, names, fingerprint, FINGERPRINT))
 
 
-def look_alikes(
+def link_near_duplicates(
     frames: ShardSet, cores: int, fingerprints: Fingerprints, clips: Sequence[Clip]
 ) -> Links:
-    """Links copies, and clips of one scene, whatever their classes."""
+    """Returns links between rows of `clips`: firm for copies, and inferred for the same scene."""
     names = [clip.name for clip in clips]
     links = Links(firm=find_copies(fingerprints.select(names).records).tolist())
     # Scenes are costly to compare, and never join two named groups.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from actionmill.datasets.duplicates.neighbours import Pairs, nearest_pairs, projected
+from actionmill.datasets.duplicates.neighbours import Pairs, find_nearest_pairs, project_features
 from actionmill.datasets.index import index_files
 from actionmill.errors import InputError, check_format
 from actionmill.storage.files import replacing
@@ -72,26 +72,26 @@ class Fingerprints:
         return type(self)(wanted, self.records[[rows[name] for name in wanted]])
 
 
-def copies_among(tested: Fingerprints, seen: Fingerprints) -> list[str]:
-    """Names the tested clips that show the same footage as a seen one."""
-    pairs = nearest_pairs(_vectors(tested.records), _vectors(seen.records))
+def find_seen_copies(tested: Fingerprints, seen: Fingerprints) -> list[str]:
+    """Returns the names of the `tested` clips that are copies of a `seen` one."""
+    pairs = find_nearest_pairs(_vectors(tested.records), _vectors(seen.records))
     rows = pairs[_same_footage(tested.records, seen.records, pairs), 0]
     copies = rows[~_shows_empty_scene(tested.records, rows)]
     return [tested.names[row] for row in np.unique(copies)]
 
 
 def find_copies(records: NDArray[np.void]) -> Pairs:
-    """Pairs of rows with the same footage: enough to connect each set of copies."""
-    pairs = nearest_pairs(_vectors(records))
+    """Returns (n, 2) pairs of rows with the same footage: enough to connect each set of copies."""
+    pairs = find_nearest_pairs(_vectors(records))
     pairs = pairs[_same_footage(records, records, pairs)]
     return pairs[~_shows_empty_scene(records, pairs).any(axis=1)]
 
 
 def _shows_empty_scene(records: NDArray[np.void], matched: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """For each entry of `matched`, which names a row once for each clip that it matches.
+    """Whether each row in `matched` shows an empty scene. A row occurs there once per match.
 
-    A motionless clip with many matches is no copy, but a fixed camera's view while nothing happens.
-    As a copy it would join all that camera's recordings and groups.
+    A motionless clip with many matches is a fixed camera's view while nothing happens. Counted as
+    a copy, it would join all that camera's recordings and groups.
     """
     empty = np.bincount(matched.ravel(), minlength=len(records)) > _MOST_MOTIONLESS_COPIES
     for row in np.flatnonzero(empty):
@@ -101,13 +101,16 @@ def _shows_empty_scene(records: NDArray[np.void], matched: NDArray[np.intp]) -> 
 
 
 def _vectors(records: NDArray[np.void]) -> NDArray[np.float64]:
-    return projected(records["thumbnails"], _DIMENSIONS)
+    return project_features(records["thumbnails"], _DIMENSIONS)
 
 
 def _same_footage(
     ours: NDArray[np.void], theirs: NDArray[np.void], pairs: Pairs
 ) -> NDArray[np.bool_]:
-    """Takes from a fixed camera share the background, so what moves must agree as well."""
+    """Whether each pair agrees in length, background and motion.
+
+    The background is not enough, since all takes from a fixed camera share it.
+    """
     seconds = np.array([ours["seconds"][pairs[:, 0]], theirs["seconds"][pairs[:, 1]]])
     # Another frame rate may add or drop a frame or two.
     same: NDArray[np.bool_] = np.ptp(seconds, axis=0) <= 0.15 + 0.02 * seconds.max(axis=0)

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from actionmill.datasets.duplicates.fingerprints import find_copies
-from actionmill.datasets.duplicates.neighbours import Pairs, nearest_pairs, projected
+from actionmill.datasets.duplicates.neighbours import Pairs, find_nearest_pairs, project_features
 from actionmill.video.signature import Signature
 
 Signatures = NDArray[np.void]
@@ -20,8 +20,8 @@ _DIMENSIONS = 128  # of the colours, when searching the whole dataset
 # Distances between the unit vectors of colours.
 _NEAR_IDENTICAL_COLOURS = 0.4
 _SAME_COLOURS = 0.6
-_LIKE_COLOURS = 0.8
-_STRAY_GROUP = 2  # clips
+_SIMILAR_COLOURS = 0.8
+_SMALL_GROUP = 2  # clips
 _ASPECT_TOLERANCE = 0.03
 
 # Lengths are in the unit of a landmark's place.
@@ -32,69 +32,69 @@ _MIN_SPOTS = 7
 _MIN_SPREAD = 0.04
 
 
-class Links(NamedTuple):
+class ContentLinks(NamedTuple):
     copies: Pairs  # the same footage, perhaps resized or encoded anew
-    siblings: Pairs  # apparently from one recording or scene; the copies are among them
+    same_source: Pairs  # apparently from one recording or scene; the copies are among them
 
 
 def find_scene_links(signatures: Signatures, labels: Sequence[str]) -> Pairs:
-    """Links between clips that seem to come from one recording, within and across classes."""
+    """Returns (n, 2) pairs of rows that seem to come from one recording, in any classes."""
     classes = np.unique(labels, return_inverse=True)[1]
     by_class = (np.flatnonzero(classes == each) for each in np.unique(classes))
-    within = [rows[find_links(signatures[rows]).siblings] for rows in by_class]
-    near = nearest_pairs(projected(signatures["colours"], _DIMENSIONS))
+    within = [rows[find_links(signatures[rows]).same_source] for rows in by_class]
+    near = find_nearest_pairs(project_features(signatures["colours"], _DIMENSIONS))
     across = near[classes[near[:, 0]] != classes[near[:, 1]]]
-    return np.concatenate([*within, _passing(_same_recording, signatures, across)])
+    return np.concatenate([*within, _filter_pairs(_same_recording, signatures, across)])
 
 
-def find_links(signatures: Signatures) -> Links:
-    """Links between clips of one class: enough to connect each group, not its every pair."""
+def find_links(signatures: Signatures) -> ContentLinks:
+    """Links the clips of one class, with enough pairs of rows to connect each source."""
     if len(signatures) < 2:
-        return Links(np.empty((0, 2), np.intp), np.empty((0, 2), np.intp))
+        return ContentLinks(np.empty((0, 2), np.intp), np.empty((0, 2), np.intp))
     copies = find_copies(signatures["fingerprint"])
 
     colours = signatures["colours"].astype(np.float32)
-    near = nearest_pairs(colours)
+    near = find_nearest_pairs(colours)
     distances = np.array([np.linalg.norm(colours[one] - colours[other]) for one, other in near])
     links = np.concatenate([copies, near[distances < _SAME_COLOURS]])
 
-    groups = _groups(len(signatures), links)
+    groups = _label_components(len(signatures), links)
     apart = near[groups[near[:, 0]] != groups[near[:, 1]]]
-    links = np.concatenate([links, _passing(_same_place, signatures, apart)])
+    links = np.concatenate([links, _filter_pairs(_same_place, signatures, apart)])
 
     closest_first = distances.argsort(kind="stable")
-    alike = near[closest_first[distances[closest_first] < _LIKE_COLOURS]]
-    guesses = _first_for_strays(
-        _passing(_same_shape, signatures, alike), _groups(len(signatures), links)
+    similar = near[closest_first[distances[closest_first] < _SIMILAR_COLOURS]]
+    guesses = _link_small_groups(
+        _filter_pairs(_same_shape, signatures, similar), _label_components(len(signatures), links)
     )
-    return Links(copies, np.unique(np.concatenate([links, guesses]), axis=0))
+    return ContentLinks(copies, np.unique(np.concatenate([links, guesses]), axis=0))
 
 
-def _passing(
+def _filter_pairs(
     check: Callable[[Signature, Signature], bool], signatures: Signatures, pairs: Pairs
 ) -> Pairs:
     return pairs[[check(signatures[one], signatures[other]) for one, other in pairs]]
 
 
-def _groups(count: int, links: Pairs) -> NDArray[np.int32]:
+def _label_components(count: int, links: Pairs) -> NDArray[np.int32]:
     graph = coo_array((np.ones(len(links)), links.T), shape=(count, count))
     return connected_components(graph, directed=False)[1]
 
 
-def _first_for_strays(pairs: Pairs, groups: NDArray[np.int32]) -> Pairs:
-    """For each small group, the first pair that leads out of it.
+def _link_small_groups(pairs: Pairs, groups: NDArray[np.int32]) -> Pairs:
+    """Returns, for each small group, the first pair that links it to another.
 
-    Weak likeness is common: all such pairs together would chain a large class into one group.
+    Weak matches are common: all of them together would chain a large class into one group.
     """
     leaving = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
     found, first_mention = np.unique(groups[leaving], return_index=True)
-    return leaving[first_mention[np.bincount(groups)[found] <= _STRAY_GROUP] // 2]
+    return leaving[first_mention[np.bincount(groups)[found] <= _SMALL_GROUP] // 2]
 
 
 def _same_recording(one: Signature, other: Signature) -> bool:
-    """Stricter than within a class: a whole dataset offers far more chance likenesses."""
+    """The test across classes, which is stricter since a whole dataset has more chance matches."""
     distance = np.linalg.norm(one["colours"].astype(np.float32) - other["colours"])
-    if distance >= _LIKE_COLOURS or not _same_shape(one, other):
+    if distance >= _SIMILAR_COLOURS or not _same_shape(one, other):
         return False
     return bool(distance < _NEAR_IDENTICAL_COLOURS) or _same_place(one, other)
 
@@ -128,7 +128,7 @@ def _matched_places(one: Signature, other: Signature) -> NDArray[np.float32]:
 
 
 def _cover_a_scene(places: NDArray[np.float32]) -> bool:
-    """A logo or a caption matches in unrelated videos too, but only in one corner or line."""
+    """Whether (n, 2) places spread over the frame, unlike matches on a logo or a caption."""
     spots = np.unique(places // _SPOT, axis=0) * _SPOT  # a landmark recurs in several frames
     spread = np.median(np.abs(spots - np.median(spots, axis=0)), axis=0)
     return len(spots) >= _MIN_SPOTS and bool(spread.min() > _MIN_SPREAD)

@@ -12,8 +12,13 @@ _NEIGHBOURS = 16
 _BLOCK = 1024  # rows that are converted to floats at once
 
 
-def projected(features: NDArray[np.uint8 | np.float16], dimensions: int) -> NDArray[np.float64]:
-    """A fixed random projection of each row, which roughly keeps the distances between them."""
+def project_features(
+    features: NDArray[np.uint8 | np.float16], dimensions: int
+) -> NDArray[np.float64]:
+    """Maps (clips, ...) to (clips, dimensions) by a fixed random projection.
+
+    Distances between clips are roughly kept, up to a common factor.
+    """
     size = math.prod(features.shape[1:])
     directions = np.random.default_rng(0).standard_normal((size, dimensions))
     vectors = np.empty((len(features), dimensions))
@@ -23,8 +28,8 @@ def projected(features: NDArray[np.uint8 | np.float16], dimensions: int) -> NDAr
     return vectors
 
 
-def nearest_pairs(vectors: Vectors, others: Vectors | None = None) -> Pairs:
-    """Pairs each row with its nearest rows of `others`.
+def find_nearest_pairs(vectors: Vectors, others: Vectors | None = None) -> Pairs:
+    """Returns (n, 2) pairs of a row of `vectors` and one of its nearest rows of `others`.
 
     Without `others` the rows are paired with each other: each pair once, the smaller row first.
     """

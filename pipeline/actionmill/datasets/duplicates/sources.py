@@ -1,4 +1,7 @@
-"""Which clips must stay on one side of a split: links between them, and the sources these form."""
+"""Groups linked clips into sources. All clips of a source go into one subset.
+
+A row is a clip's position in `clips`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,17 +27,18 @@ class Links:
     inferred: list[Link] = field(default_factory=list)  # the same scene
 
     @classmethod
-    def known(cls, clips: Sequence[Clip]) -> Self:
-        """Those that need no look at the frames."""
+    def from_metadata(cls, clips: Sequence[Clip]) -> Self:
+        """Links clips with the same named group, the same bytes, or overlapping segments."""
         named = {row: clip.group for row, clip in enumerate(clips) if clip.has_named_group}
-        copies = _chains({row: clip.footage for row, clip in enumerate(clips)})
-        return cls([*_chains(named), *copies, *_overlaps(clips)])
+        copies = _link_equal({row: clip.footage for row, clip in enumerate(clips)})
+        return cls([*_link_equal(named), *copies, *_link_overlapping(clips)])
 
     def __or__(self, other: "Links") -> "Links":
         return Links(self.firm + other.firm, self.inferred + other.inferred)
 
 
-def sources_among(rows: Iterable[int], links: Iterable[Link]) -> list[Source]:
+def group_into_sources(rows: Iterable[int], links: Iterable[Link]) -> list[Source]:
+    """Returns the connected components of `rows`. Links to other rows are ignored."""
     joined = DisjointSet(rows)
     for first, second in links:
         if first in joined and second in joined:
@@ -42,7 +46,7 @@ def sources_among(rows: Iterable[int], links: Iterable[Link]) -> list[Source]:
     return [sorted(rows) for rows in joined.subsets()]
 
 
-def file_links(clips: Sequence[Clip]) -> list[Link]:
+def link_segments(clips: Sequence[Clip]) -> list[Link]:
     """Links the segments of each file, but for those that the user has put in different groups."""
     anchors: dict[str, int] = {}
     for row in sorted(range(len(clips)), key=lambda row: not clips[row].has_named_group):
@@ -54,10 +58,10 @@ def file_links(clips: Sequence[Clip]) -> list[Link]:
     ]
 
 
-def files_to_divide(clips: Sequence[Clip], sources: Sequence[Source], folds: int) -> set[str]:
-    """The digests of files whose segments must be split apart to give any usable test set.
+def find_files_to_divide(clips: Sequence[Clip], sources: Sequence[Source], folds: int) -> set[str]:
+    """Returns the digests of files whose segments must go into different subsets.
 
-    That takes a source for each fold, and test clips of at least two classes.
+    That is so when whole files give fewer sources than folds, or test clips of under two classes.
     """
     if len(sources) < folds:
         return {clip.sha256 for clip in clips}
@@ -66,24 +70,24 @@ def files_to_divide(clips: Sequence[Clip], sources: Sequence[Source], folds: int
     return {clip.sha256 for clip in clips if len(testable) < 2 and clip.label not in testable}
 
 
-def usable_links(
+def select_links(
     clips: Sequence[Clip], links: Links, judged: Sequence[int]
 ) -> tuple[list[Link], set[str]]:
-    """The links to split by, and the classes whose `judged` rows show one scene.
+    """Returns the links to split by, and the classes whose `judged` rows all show one scene.
 
     Inferred links would make such a class one source, as with a fixed camera, so they are dropped.
-    Those across classes are tried last, so that a shared studio does not cost the others.
+    Links across classes are tried last, so that a shared studio does not discard those within one.
     """
-    inferred = keeping_groups_apart(clips, links)
+    inferred = drop_links_between_groups(clips, links)
     within = [link for link in inferred if clips[link[0]].label == clips[link[1]].label]
     across = [link for link in inferred if clips[link[0]].label != clips[link[1]].label]
     usable, one_scene = list(links.firm), set[str]()
     for candidates in filter(None, (within, across)):
-        before = _dominated(clips, judged, usable)
-        one_scene |= _dominated(clips, judged, usable + candidates) - before
+        before = _find_one_source_classes(clips, judged, usable)
+        one_scene |= _find_one_source_classes(clips, judged, usable + candidates) - before
         exempt = {
             row
-            for source in sources_among(range(len(clips)), usable)
+            for source in group_into_sources(range(len(clips)), usable)
             if any(clips[row].label in one_scene for row in source)
             for row in source
         }
@@ -91,19 +95,21 @@ def usable_links(
     return usable, one_scene
 
 
-def _dominated(clips: Sequence[Clip], rows: Sequence[int], links: list[Link]) -> set[str]:
+def _find_one_source_classes(
+    clips: Sequence[Clip], rows: Sequence[int], links: list[Link]
+) -> set[str]:
     """The classes that have nearly all their clips in one source."""
     totals = Counter(clips[row].label for row in rows)
     return {
         label
-        for source in sources_among(rows, links)
+        for source in group_into_sources(rows, links)
         for label, size in Counter(clips[row].label for row in source).items()
         if size > _ONE_SCENE_SHARE * totals[label]
     }
 
 
-def keeping_groups_apart(clips: Sequence[Clip], links: Links) -> list[Link]:
-    """The inferred links without those that would join named groups, even through other clips."""
+def drop_links_between_groups(clips: Sequence[Clip], links: Links) -> list[Link]:
+    """Returns the inferred links that join no two named groups, even through other clips."""
     joined = DisjointSet(range(len(clips)))
     for link in links.firm:
         joined.merge(*link)
@@ -119,10 +125,10 @@ def keeping_groups_apart(clips: Sequence[Clip], links: Links) -> list[Link]:
     return allowed
 
 
-def likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> set[int]:
-    """The first rows of found sources that are small for their class.
+def find_likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> set[int]:
+    """Returns the first row of each inferred source that is smaller than its class's median.
 
-    Such a one is the likeliest to be part of another that was not recognised.
+    Such a source may be part of another, so using it as test data could leak.
     """
     found = [source for source in sources if not any(clips[r].has_named_group for r in source)]
     sizes = defaultdict(list)
@@ -132,16 +138,16 @@ def likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> set[in
     return {source[0] for source in found if len(source) < usual[clips[source[0]].label]}
 
 
-def _chains(marks: dict[int, str]) -> Iterator[Link]:
-    """Links each row to the first with its mark."""
+def _link_equal(keys: dict[int, str]) -> Iterator[Link]:
+    """Links each row to the first row with the same key."""
     first_with: dict[str, int] = {}
-    for row, mark in marks.items():
-        if first_with.setdefault(mark, row) != row:
-            yield first_with[mark], row
+    for row, key in keys.items():
+        if first_with.setdefault(key, row) != row:
+            yield first_with[key], row
 
 
-def _overlaps(clips: Sequence[Clip]) -> Iterator[Link]:
-    """Stretches of one file that share frames."""
+def _link_overlapping(clips: Sequence[Clip]) -> Iterator[Link]:
+    """Links the segments of one file that share frames."""
     by_file = defaultdict(list)
     for row, clip in enumerate(clips):
         by_file[clip.sha256].append((clip.start or 0, clip.end or float("inf"), row))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from actionmill.datasets.labels.rows import SUBSET_NAMES, Row
-from actionmill.datasets.scan import Listing, folded
+from actionmill.datasets.scan import Listing, fold_name
 from actionmill.errors import InputError
 
 
@@ -30,6 +30,6 @@ def read_rows(listing: Listing, files: list[str]) -> Iterator[Row]:
     for path, parts in folders.items():
         if below := parts[depth + has_subsets :]:
             # train/Jump and test/jump are one class, named as in the first path.
-            label = labels.setdefault(folded(below[0]), below[0])
+            label = labels.setdefault(fold_name(below[0]), below[0])
             subset = SUBSET_NAMES[parts[depth].lower()] if has_subsets else ""
             yield Row(f"{listing.root}/{path}", path, label, subset)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
-from actionmill.datasets.public.hmdb51_ucf101 import ucf_source
-from actionmill.datasets.scan import folded
+from actionmill.datasets.public.hmdb51_ucf101 import parse_ucf_group
+from actionmill.datasets.scan import fold_name
 from actionmill.errors import InputError
 
 SUBSET_NAMES = {
@@ -32,13 +32,13 @@ def build_clips(rows: list[Row]) -> list[Clip]:
     """
     spellings = defaultdict(list)
     for row in rows:
-        spellings[folded(row.label)].append(row.label)
+        spellings[fold_name(row.label)].append(row.label)
     labels = {key: max(sorted(set(each)), key=each.count) for key, each in spellings.items()}
     # Where the user has chosen test clips, a row without a subset is used nowhere.
     default_subset = "" if any(row.subset == TEST for row in rows) else TRAIN
     clips: dict[str, Clip] = {}
     for row in rows:
-        label, subset = labels[folded(row.label)], row.subset or default_subset
+        label, subset = labels[fold_name(row.label)], row.subset or default_subset
         group = row.group or _group_by_name(row.video, label)
         clip = Clip(row.video, (label,), group, (subset,), row.start, row.end)
         first = clips.setdefault(clip.name, clip)
@@ -53,5 +53,5 @@ def build_clips(rows: list[Row]) -> list[Clip]:
 
 
 def _group_by_name(video: str, label: str) -> str:
-    source = ucf_source(video)
+    source = parse_ucf_group(video)
     return f"{label}/{source}" if source else video

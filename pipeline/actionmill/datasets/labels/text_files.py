@@ -7,7 +7,7 @@ from pathlib import Path
 
 from actionmill.datasets.labels.rows import SUBSET_NAMES, Row
 from actionmill.datasets.labels.video_paths import VideoFinder, looks_like_a_video
-from actionmill.datasets.scan import Listing, folded
+from actionmill.datasets.scan import Listing, fold_name
 from actionmill.datasets.tables import NoHeader, read_table, read_text
 from actionmill.errors import InputError
 
@@ -57,7 +57,7 @@ def parse_label_file(listing: Listing, file: str, subset: str = "") -> Iterator[
             finder.find(cells["video"], where),
             " ".join(unicodedata.normalize("NFC", cells["label"]).split()),
             SUBSET_NAMES.get(cells["split"].lower(), subset),
-            folded(cells["group"]),
+            fold_name(cells["group"]),
             start or (None if end is None else 0.0),
             end,
         )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import PurePosixPath, PureWindowsPath
 
-from actionmill.datasets.scan import VIDEO_SUFFIXES, Listing, folded
+from actionmill.datasets.scan import VIDEO_SUFFIXES, Listing, fold_name
 from actionmill.errors import InputError
 
 Parts = tuple[str, ...]
@@ -16,7 +16,7 @@ class VideoFinder:
         self._folder, self._videos = label_file.rpartition("/")[0], set(listing.videos)
         self._by_ending: dict[Parts, list[str]] = defaultdict(list)
         for video in listing.videos:
-            *folders, name = folded(video).split("/")
+            *folders, name = fold_name(video).split("/")
             for last in name, name.rpartition(".")[0]:
                 for depth in range(len(folders) + 1):
                     self._by_ending[*folders[depth:], last].append(video)
@@ -28,7 +28,7 @@ class VideoFinder:
         """
         if (beside := str(PurePosixPath(self._folder, written))) in self._videos:
             return beside
-        path = PureWindowsPath(folded(written))  # which takes both kinds of slash
+        path = PureWindowsPath(fold_name(written))  # which takes both kinds of slash
         parts = tuple(part for part in path.parts if part != "..")
         for depth in range(len(parts)):
             found = self._by_ending.get(parts[depth:], [])

@@ -10,31 +10,31 @@ from actionmill.datasets.scan import Listing
 from actionmill.datasets.tables import read_table
 from actionmill.errors import InputError
 
-_SIDES = {"train": TRAIN, "val": TEST}  # papers report on val; the test table has no labels
+_SUBSETS = {"train": TRAIN, "val": TEST}  # papers report on val; the test table has no labels
 _ID_LENGTH = 11
 _ID = re.compile(rf"[\w-]{{{_ID_LENGTH}}}", re.ASCII)
 _COLUMNS = {"label": ["label"], "youtube_id": ["youtube id", "youtube_id"]}
 
 
-def kinetics400_clips(listing: Listing) -> list[Clip]:
-    """The files are already cut to the annotated ten seconds, so a clip is a whole file."""
+def read_kinetics400(listing: Listing) -> list[Clip]:
+    """Returns a clip for each file, since the files are already cut to the annotated segment."""
     # The better copies come last, and so take the place of the corrupted ones.
     ranked = sorted(listing.videos, key=lambda path: "replacement" in path.lower())
     files = {path.rpartition("/")[2][:_ID_LENGTH]: path for path in ranked}
     clips: dict[str, Clip] = {}
-    for subset, side in _SIDES.items():
-        for table, _ in KINETICS_LISTS[subset].require(listing):
+    for name, subset in _SUBSETS.items():
+        for table, _ in KINETICS_LISTS[name].require(listing):
             for line, label, youtube_id in _rows(table):
-                path = files.get(youtube_id, f"{subset}/{youtube_id}.mp4")
-                clip = Clip(path, (label,), youtube_id, (side,))
+                path = files.get(youtube_id, f"{name}/{youtube_id}.mp4")
+                clip = Clip(path, (label,), youtube_id, (subset,))
                 if clips.setdefault(youtube_id, clip) != clip:
                     raise InputError(
                         f"{table}, line {line}: {youtube_id} is already listed with another "
-                        "label or side. Remove one of its rows."
+                        "label or subset. Remove one of its rows."
                     )
-    claimed = {clip.video for clip in clips.values()}
-    strays = [Clip(path, None, "", ("",)) for path in listing.videos if path not in claimed]
-    return [*clips.values(), *strays]
+    listed = {clip.video for clip in clips.values()}
+    unlisted = [Clip(path, None, "", ("",)) for path in listing.videos if path not in listed]
+    return [*clips.values(), *unlisted]
 
 
 def _rows(table: Path) -> Iterator[tuple[int, str, str]]:

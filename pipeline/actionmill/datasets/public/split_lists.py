@@ -1,4 +1,4 @@
-"""The official split lists: how their files are known, and where they are published."""
+"""The official split lists: their file names, and where they are published."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ KINETICS_HOME = "https://s3.amazonaws.com/kinetics/400"
 Found = list[tuple[Path, tuple[str, ...]]]  # each file, with the groups of the name's pattern
 
 
-class Lists(NamedTuple):
+class SplitLists(NamedTuple):
     name_pattern: str
     place: str  # where they usually lie, under the dataset's folder
     url: str
@@ -43,19 +43,19 @@ class Lists(NamedTuple):
         )
 
 
-HMDB51_LISTS = Lists(
+HMDB51_LISTS = SplitLists(
     r"([^/]+)_test_split([123])\.txt",
     "testTrainMulti_7030_splits",
     f"{HMDB51_HOME}/test_train_splits.rar",
 )
-UCF101_LISTS = Lists(
+UCF101_LISTS = SplitLists(
     r"(train|test)list0([123])\.txt",
     "ucfTrainTestlist",
     f"{UCF_HOME}/UCF101/UCF101TrainTestSplits-RecognitionTask.zip",
 )
 # Other copies call them kinetics-400_train.csv or validate.csv.
 KINETICS_LISTS = {
-    subset: Lists(
+    subset: SplitLists(
         rf"(?:[^/]*[_-])?{subset}(?:idate|idation)?\.csv",
         f"annotations/{subset}.csv",
         f"{KINETICS_HOME}/annotations/{subset}.csv",

@@ -7,23 +7,24 @@ import re
 from pathlib import PurePosixPath
 
 from actionmill.datasets.clips import TRAIN, Clip
-from actionmill.datasets.public.hmdb51_ucf101 import ucf_source
+from actionmill.datasets.public.hmdb51_ucf101 import parse_ucf_group
 from actionmill.datasets.scan import Listing
 
 # Copies that have dropped the group's folder still have the group in the file's name.
 _UCF11_PATH = re.compile(r"(?:.*?/)??([^/]+)/(v_[^/]+?_\d+)(?:/[^/]+|_\d+\.\w+)", re.IGNORECASE)
 
 
-def ucf11_clips(listing: Listing) -> list[Clip]:
+def read_ucf11(listing: Listing) -> list[Clip]:
     return [
         _clip(path, *found.groups()) if (found := _UCF11_PATH.fullmatch(path)) else _clip(path)
         for path in listing.videos
     ]
 
 
-def ucf50_clips(listing: Listing) -> list[Clip]:
+def read_ucf50(listing: Listing) -> list[Clip]:
     return [
-        _clip(path, PurePosixPath(path).parent.name, ucf_source(path)) for path in listing.videos
+        _clip(path, PurePosixPath(path).parent.name, parse_ucf_group(path))
+        for path in listing.videos
     ]
 
 

@@ -1,4 +1,4 @@
-"""Builds the index: gives each usable clip its source and, under a protocol, its sides."""
+"""Builds the index: groups the usable clips by source, and splits them under a protocol."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +9,12 @@ from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.duplicates.sources import (
     Link,
     Links,
-    file_links,
-    files_to_divide,
-    keeping_groups_apart,
-    likely_fragments,
-    sources_among,
-    usable_links,
+    drop_links_between_groups,
+    find_files_to_divide,
+    find_likely_fragments,
+    group_into_sources,
+    link_segments,
+    select_links,
 )
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index, LeftOut
 from actionmill.datasets.manifest import (
@@ -26,16 +26,16 @@ from actionmill.datasets.manifest import (
     RANDOM,
     Manifest,
 )
-from actionmill.datasets.splits.random_split import Source, folds_of, hold_out
+from actionmill.datasets.splits.random_split import Source, assign_folds, hold_out
 from actionmill.datasets.splits.stored_subsets import (
-    follow_old_clips,
-    judged_rows,
-    kept_sides,
-    reconcile,
+    look_up_subsets,
+    propagate_subsets,
+    resolve_conflicts,
+    select_judged_rows,
     storage_keys,
 )
 
-_BRIDGE = "it is new, and resembles clips on two sides"
+_BRIDGE_REASON = "it is new, and resembles clips in two subsets"
 _MOST_MOVES_NAMED = 20
 
 
@@ -45,64 +45,83 @@ def build_index(
     settings: IndexSettings,
     *,
     protocol: str | None = None,
-    look_alikes: Callable[[Sequence[Clip]], Links] = lambda clips: Links(),
+    link_near_duplicates: Callable[[Sequence[Clip]], Links] = lambda clips: Links(),
     earlier: Index | None = None,
 ) -> Index:
-    """A clip keeps its subset in an `earlier` index with the same shares, if firm links allow."""
+    """Returns the index of the manifest's clips under `protocol`, by default the manifest's own.
+
+    `rejected` maps the names of unreadable clips to the reason. `link_near_duplicates` links the
+    usable clips by their content. A clip keeps its subset from an `earlier` index with the same
+    fractions, unless that would separate it from its group, recording or copies.
+    """
     protocol = protocol or manifest.protocol
-    clips, left_out = _sift(manifest, rejected)
+    clips, left_out = _separate_unusable(manifest, rejected)
     shares = [settings.test_fraction, settings.val_fraction]
     remembers = protocol == BY_SOURCE and earlier is not None and earlier.shares == shares
-    drawn = dict(earlier.assigned) if earlier and remembers else {}
-    stored, links = kept_sides(clips, drawn), Links.known(clips) | look_alikes(clips)
-    every_row, segments = range(len(clips)), file_links(clips)
+    assigned = dict(earlier.assigned) if earlier and remembers else {}
+    stored, links = (
+        look_up_subsets(clips, assigned),
+        Links.from_metadata(clips) | link_near_duplicates(clips),
+    )
+    every_row, segments = range(len(clips)), link_segments(clips)
     firm = links.firm + segments
     if segments and protocol not in (OFFICIAL, GIVEN):
         folds = settings.folds if protocol in K_FOLD else 1
-        divided = files_to_divide(clips, sources_among(every_row, firm), folds)
+        divided = find_files_to_divide(clips, group_into_sources(every_row, firm), folds)
         firm = links.firm + [link for link in segments if clips[link[0]].sha256 not in divided]
-    usable, one_scene = usable_links(clips, Links(firm, links.inferred), judged_rows(clips, stored))
-    kept = reconcile(stored, sources_among(every_row, firm), sources_among(every_row, usable))
+    usable, one_scene = select_links(
+        clips, Links(firm, links.inferred), select_judged_rows(clips, stored)
+    )
+    kept = resolve_conflicts(
+        stored, group_into_sources(every_row, firm), group_into_sources(every_row, usable)
+    )
     new = [row for row in every_row if row not in kept]
-    bridges = follow_old_clips(sources_among(new, firm), usable, kept)
-    left_out += [LeftOut(clips[row].name, UNASSIGNED, _BRIDGE) for row in sorted(bridges)]
+    bridges = propagate_subsets(group_into_sources(new, firm), usable, kept)
+    left_out += [LeftOut(clips[row].name, UNASSIGNED, _BRIDGE_REASON) for row in sorted(bridges)]
     rows = [row for row in every_row if row not in bridges]
-    sources = [[row] for row in rows] if protocol in CLIP_WISE else sources_among(rows, usable)
+    sources = [[row] for row in rows] if protocol in CLIP_WISE else group_into_sources(rows, usable)
     free, *finer = (
         [source for source in each if source[0] not in kept]
-        for each in (sources, sources_among(rows, firm), sources_among(rows, links.firm))
+        for each in (sources, group_into_sources(rows, firm), group_into_sources(rows, links.firm))
     )
     settled, columns = kept | dict.fromkeys(bridges, ""), []
-    for own in _sides_before_drawing(clips, free, protocol, manifest.protocol, settings.folds):
-        sides = [settled.get(row, side) if side == TRAIN else side for row, side in enumerate(own)]
+    for own in _initial_subsets(clips, free, protocol, manifest.protocol, settings.folds):
+        subsets = [
+            settled.get(row, subset) if subset == TRAIN else subset
+            for row, subset in enumerate(own)
+        ]
         if protocol in (BY_SOURCE, RANDOM):
-            fragments = likely_fragments(clips, sources)
-            sides = hold_out(clips, free, sides, TEST, settings.test_fraction, fragments)
+            fragments = find_likely_fragments(clips, sources)
+            subsets = hold_out(clips, free, subsets, TEST, settings.test_fraction, fragments)
         if VAL not in own:
-            sides = hold_out(clips, free, sides, VAL, settings.val_fraction)
+            subsets = hold_out(clips, free, subsets, VAL, settings.val_fraction)
         for units in finer:
-            if VAL not in sides:  # the one scene or file that is not tested must serve for both
-                sides = hold_out(clips, units, sides, VAL, settings.val_fraction)
-        if protocol == BY_SOURCE:  # the user's own validation clips were not drawn
+            if VAL not in subsets:  # the one scene or file that is not tested must serve for both
+                subsets = hold_out(clips, units, subsets, VAL, settings.val_fraction)
+        if protocol == BY_SOURCE:  # the user's own validation clips are not remembered
             for row in (row for row in rows if own[row] == TRAIN):
-                drawn |= dict.fromkeys(storage_keys(clips[row]), sides[row])
-        columns.append(sides)
+                assigned |= dict.fromkeys(storage_keys(clips[row]), subsets[row])
+        columns.append(subsets)
     reported = usable + segments
     if protocol == GIVEN:  # a shared scene cannot spoil this split, and its leak must be counted
         between_files = [
             link for link in links.inferred if all(clips[row].start is None for row in link)
         ]
-        reported += keeping_groups_apart(clips, Links(reported, between_files))
-    named = _named_by_source(clips, sources_among(rows, reported), merge=protocol == GIVEN)
-    placed = [named[row]._replace(subsets=tuple(sides[row] for sides in columns)) for row in rows]
+        reported += drop_links_between_groups(clips, Links(reported, between_files))
+    named = _name_groups(clips, group_into_sources(rows, reported), merge=protocol == GIVEN)
+    placed = [
+        named[row]._replace(subsets=tuple(subsets[row] for subsets in columns)) for row in rows
+    ]
     notes = list(_notes(placed, one_scene, len(bridges)))
     if protocol not in CLIP_WISE:
         notes += _divided_files_note(clips, segments, columns)
     notes += _moves_note(clips, stored, columns[0] if columns else [])
-    return Index(protocol, placed, left_out, notes, shares, drawn)
+    return Index(protocol, placed, left_out, notes, shares, assigned)
 
 
-def _sift(manifest: Manifest, rejected: Mapping[str, str]) -> tuple[list[Clip], list[LeftOut]]:
+def _separate_unusable(
+    manifest: Manifest, rejected: Mapping[str, str]
+) -> tuple[list[Clip], list[LeftOut]]:
     clips, left_out = [], []
     for clip in manifest.clips:
         if clip.labels is None and (clip.group or manifest.protocol == OFFICIAL):
@@ -118,9 +137,7 @@ def _sift(manifest: Manifest, rejected: Mapping[str, str]) -> tuple[list[Clip], 
     return clips, left_out
 
 
-def _named_by_source(
-    clips: Sequence[Clip], sources: Sequence[Source], *, merge: bool
-) -> list[Clip]:
+def _name_groups(clips: Sequence[Clip], sources: Sequence[Source], *, merge: bool) -> list[Clip]:
     """Names each source after its first named group, or else its first file.
 
     With `merge`, groups that share footage get one name, so that the report counts the leak.
@@ -134,14 +151,17 @@ def _named_by_source(
     return named
 
 
-def _sides_before_drawing(
+def _initial_subsets(
     clips: Sequence[Clip], sources: Sequence[Source], protocol: str, own_protocol: str, folds: int
 ) -> list[list[str]]:
-    """For each split, every clip's side. The dataset's own count only under its own protocol."""
+    """Returns, for each split, every clip's subset before any is held out at random.
+
+    The dataset's own subsets count only under its own protocol.
+    """
     if protocol == own_protocol:
-        return [list(sides) for sides in zip(*(clip.subsets for clip in clips), strict=True)]
+        return [list(subsets) for subsets in zip(*(clip.subsets for clip in clips), strict=True)]
     if protocol in K_FOLD:
-        fold_of = folds_of(clips, sources, folds)
+        fold_of = assign_folds(clips, sources, folds)
         return [[TEST if each == fold else TRAIN for each in fold_of] for fold in range(folds)]
     return [[TRAIN] * len(clips)]
 
@@ -151,7 +171,7 @@ def _divided_files_note(
 ) -> Iterator[str]:
     divided = {
         clips[file[0]].video
-        for file in sources_among({row for link in segments for row in link}, segments)
+        for file in group_into_sources({row for link in segments for row in link}, segments)
         if any(len({subsets[row] for row in file} - {""}) > 1 for subsets in columns)
     }
     if divided:
@@ -187,7 +207,7 @@ def _notes(clips: Sequence[Clip], one_scene: set[str], bridges: int) -> Iterator
             "holds for that scene, and may be far lower in another."
         )
     if bridges:
-        yield f"{bridges} new clip(s) resemble clips on two sides of the split, and are left out."
+        yield f"{bridges} new clip(s) resemble clips in two subsets, and are left out."
     by_footage = defaultdict(list)
     for clip in clips:
         by_footage[clip.footage].append(clip)

@@ -1,4 +1,4 @@
-"""Draws test and validation clips a whole source at a time."""
+"""Random splits and folds that are stratified by class and keep each source whole."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -12,36 +12,37 @@ Source = list[int]  # the rows of the clips that stay together
 def hold_out(
     clips: Sequence[Clip],
     sources: Sequence[Source],
-    sides: Sequence[str],
-    side: str,
+    subsets: Sequence[str],
+    subset: str,
     share: float,
     doubtful: Collection[int] = (),
 ) -> list[str]:
-    """Moves training sources to `side` until it has about `share` of each class.
+    """Returns `subsets`, one per clip, with about `share` of each class moved to `subset`.
 
-    A class with two sources or more gives at least one, and every class keeps one. A source that
-    is most of a class, or starts with a `doubtful` row, goes only if no other can.
+    Only whole training sources move. A class with two sources or more gives at least one, and every
+    class keeps one. A source that is most of a class, or starts with a `doubtful` row, moves only
+    if no other can.
     """
-    result = list(sides)
+    result = list(subsets)
     held, left = (
-        Counter(clip.label for clip, each in zip(clips, sides, strict=True) if each == wanted)
-        for wanted in (side, TRAIN)
+        Counter(clip.label for clip, each in zip(clips, subsets, strict=True) if each == wanted)
+        for wanted in (subset, TRAIN)
     )
     wanted = {label: share * count for label, count in (held + left).items()}
     full: set[str] = set()
 
-    def reluctance(source: Source) -> tuple[bool, bool]:
+    def penalty(source: Source) -> tuple[bool, bool]:
         sizes = Counter(clips[row].label for row in source)
         is_most = any(2 * size > held[label] + left[label] for label, size in sizes.items())
         return is_most, source[0] in doubtful
 
     def rarity(source: Source) -> tuple[tuple[bool, bool], float]:
-        return reluctance(source), min(wanted.get(clips[row].label, 0) for row in source)
+        return penalty(source), min(wanted.get(clips[row].label, 0) for row in source)
 
     # Each class gets its first source before any is filled, and the rarest goes first: a source
     # that spans classes would overfill the common ones if it were added last.
-    shuffled = _shuffled(clips, sources, side) if share else []
-    passes = (True, sorted(shuffled, key=rarity)), (False, sorted(shuffled, key=reluctance))
+    shuffled = _shuffled(clips, sources, subset) if share else []
+    passes = (True, sorted(shuffled, key=rarity)), (False, sorted(shuffled, key=penalty))
     for first_pass, candidates in passes:
         for source in candidates:
             rows = [row for row in source if result[row] == TRAIN]
@@ -57,12 +58,12 @@ def hold_out(
             held.update(sizes)
             left.subtract(sizes)
             for row in rows:
-                result[row] = side
+                result[row] = subset
     return result
 
 
-def folds_of(clips: Sequence[Clip], sources: Sequence[Source], count: int) -> list[int]:
-    """Each clip's fold. A source goes where its classes, and then all classes, have least."""
+def assign_folds(clips: Sequence[Clip], sources: Sequence[Source], count: int) -> list[int]:
+    """Returns each clip's fold, from 0. A source joins the fold with least of its classes."""
     folds, filled = [0] * len(clips), [Counter[str]() for _ in range(count)]
     totals = [0] * count
     for source in sorted(_shuffled(clips, sources, "fold"), key=len, reverse=True):

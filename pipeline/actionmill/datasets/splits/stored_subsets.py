@@ -1,4 +1,7 @@
-"""Keeps clips on their sides as a dataset grows. `kept` maps a clip's row to its side."""
+"""Keeps clips in their subsets as a dataset grows.
+
+`stored` and `kept` map a clip's row to its subset. A unit is a set of rows that must stay together.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
@@ -9,46 +12,50 @@ from actionmill.datasets.splits.random_split import Source
 
 
 def storage_keys(clip: Clip) -> list[str]:
-    """A clip is known again by its footage, or else its name, or else its named group."""
+    """Returns the keys that a clip's subset is stored under: content, name and named group."""
     return [clip.footage, clip.name, *[f"/group/{clip.group}"] * clip.has_named_group]
 
 
-def kept_sides(clips: Sequence[Clip], drawn: Mapping[str, str]) -> dict[int, str]:
-    sides = (next(filter(None, map(drawn.get, storage_keys(clip))), "") for clip in clips)
-    return {row: side for row, side in enumerate(sides) if side}
+def look_up_subsets(clips: Sequence[Clip], assigned: Mapping[str, str]) -> dict[int, str]:
+    """Returns the stored subset of each row that has one, by the first of its keys that is known."""
+    subsets = (next(filter(None, map(assigned.get, storage_keys(clip))), "") for clip in clips)
+    return {row: subset for row, subset in enumerate(subsets) if subset}
 
 
-def reconcile(
+def resolve_conflicts(
     stored: Mapping[int, str], units: Sequence[Source], sources: Sequence[Source]
 ) -> dict[int, str]:
-    """The stored subsets that still hold, given `units` of clips that must stay together.
+    """Returns the stored subsets that still hold, extended to the new clips of each unit.
 
-    A unit's new clips join its old ones. If a unit lies in several subsets, its whole source is
-    assigned afresh: moving all such units to one subset could leave another empty.
+    If a unit lies in several subsets, its whole source is left to be assigned again: moving all
+    such units to one subset could leave another empty.
     """
-    kept, torn = dict[int, str](), set[int]()
+    kept, conflicting = dict[int, str](), set[int]()
     for unit in units:
         subsets = {stored[row] for row in unit if row in stored}
         if len(subsets) > 1:
-            torn.update(unit)
+            conflicting.update(unit)
         elif subsets:
             kept.update(dict.fromkeys(unit, subsets.pop()))
-    released = {row for source in sources if not torn.isdisjoint(source) for row in source}
+    released = {row for source in sources if not conflicting.isdisjoint(source) for row in source}
     return {row: kept[row] for row in sorted(kept) if row not in released}
 
 
-def judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:
-    """A class that is split already is judged by its old clips: a new one may bridge them all."""
-    tested = {clips[row].label for row, side in kept.items() if side == TEST}
+def select_judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[int]:
+    """Returns the rows that decide whether a class shows only one scene.
+
+    A class with test clips is judged by its old clips, since one new clip may link them all.
+    """
+    tested = {clips[row].label for row, subset in kept.items() if subset == TEST}
     return [row for row, clip in enumerate(clips) if row in kept or clip.label not in tested]
 
 
-def follow_old_clips(
+def propagate_subsets(
     units: Sequence[Source], links: Sequence[Link], kept: dict[int, str]
 ) -> set[int]:
-    """Gives new clips the side of what they are linked to, spreading out from the old ones.
+    """Adds each new clip to `kept` with the subset of the clips that it is linked to.
 
-    Returns the bridges: those linked to two sides. The clips of a unit share their fate.
+    Returns the bridges: the rows of units that are linked to two subsets, and so get neither.
     """
     neighbours, unit_of = defaultdict(list), {row: unit for unit in units for row in unit}
     for first, second in links:
@@ -60,12 +67,12 @@ def follow_old_clips(
         for row in neighbours[settled.popleft()]:
             if row not in kept and row not in bridges:
                 unit = unit_of[row]
-                sides = {
+                subsets = {
                     kept[other] for each in unit for other in neighbours[each] if other in kept
                 }
-                if len(sides) > 1:
+                if len(subsets) > 1:
                     bridges.update(unit)
                 else:
-                    kept.update(dict.fromkeys(unit, sides.pop()))
+                    kept.update(dict.fromkeys(unit, subsets.pop()))
                     settled.extend(unit)
     return bridges

@@ -9,15 +9,15 @@ from typing import Any
 from actionmill.config.params import Params
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import index_files
-from actionmill.datasets.layouts import RAW, layout_of
+from actionmill.datasets.layouts import RAW, require_layout
 from actionmill.datasets.manifest import (
     K_FOLD,
     Manifest,
+    build_manifest_with,
+    find_deleted_videos,
+    load_manifest,
     manifest_path,
-    remembered_video_digests,
-    stored_manifest,
-    survey_with,
-    vanished,
+    open_digest_cache,
 )
 from actionmill.errors import InputError
 from actionmill.inputs.base import Input
@@ -39,10 +39,10 @@ class DatasetPlan:
     def __init__(self, name: str, params: Params, forced: frozenset[str]) -> None:
         self.name, self._params = name, params
         self.task: Callable[..., Task[Any]] = partial(Task[Job], forced=forced)
-        stored = stored_manifest(name)
-        with remembered_video_digests(name) as self._digests:
-            on_disk = survey_with(self._digests, name, stored)
-        if stored and on_disk and (gone := vanished(stored, on_disk)):
+        stored = load_manifest(name)
+        with open_digest_cache(name) as self._digests:
+            on_disk = build_manifest_with(self._digests, name, stored)
+        if stored and on_disk and (gone := find_deleted_videos(stored, on_disk)):
             raise InputError(
                 f"{len(gone)} of the videos in {RAW / name} are gone, such as {gone[0]}. Put them "
                 f"back, or confirm that they are meant to be gone: actionmill forget '{name}'"
@@ -58,7 +58,7 @@ class DatasetPlan:
         if len({clip.label for clip in manifest.cached_clips}) < 2:
             raise InputError(
                 f"{RAW / name} has videos of fewer than two classes. "
-                f"It should hold {layout_of(name).contents}."
+                f"It should hold {require_layout(name).contents}."
             )
 
     def cache_for(self, kind: Input) -> Cache:

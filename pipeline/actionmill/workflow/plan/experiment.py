@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from actionmill.datasets.layouts import RAW, dataset_names, layout_of
+from actionmill.datasets.layouts import RAW, list_datasets, require_layout
 from actionmill.datasets.manifest import OFFICIAL, manifest_path
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
@@ -24,10 +24,10 @@ def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
     dataset, _, model = name.rpartition("_")
     if not dataset:
         raise InputError(f"'{name}' is no experiment. Write <dataset>_<model>, as in hmdb51_hdca.")
-    if dataset not in (known := dataset_names()):  # perhaps the model was typed with an underscore
+    if dataset not in (known := list_datasets()):  # perhaps the model was typed with an underscore
         dataset = max((d for d in known if name.startswith(f"{d}_")), default=dataset)
         model = name.removeprefix(f"{dataset}_")
-    layout_of(dataset)
+    require_layout(dataset)
     catalog.model(model, dataset)
     return dataset, model
 

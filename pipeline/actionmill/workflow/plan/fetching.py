@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from actionmill.config.settings import Downloads
-from actionmill.datasets.layouts import RAW, layout_of
+from actionmill.datasets.layouts import RAW, require_layout
 from actionmill.errors import InputError
 from actionmill.workflow.jobs import FetchJob
 from actionmill.workflow.plan.task import Task
@@ -13,9 +13,9 @@ MARKERS = Path(".work/fetched")
 
 def fetch_task(dataset: str, downloads: Downloads) -> Task[FetchJob]:
     folder = RAW / dataset
-    if not layout_of(dataset).can_fetch:
+    if not require_layout(dataset).can_fetch:
         raise InputError(
-            f"There are no videos in {folder}. Put {layout_of(dataset).contents} "
+            f"There are no videos in {folder}. Put {require_layout(dataset).contents} "
             "there, or a link to them. If they were there, reconnect their drive."
         )
     if not getattr(downloads, dataset, True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from actionmill.datasets.layouts import layout_of
+from actionmill.datasets.layouts import require_layout
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.workflow.plan.experiment import split_experiment
@@ -20,7 +20,7 @@ def check_lists(catalog: Catalog) -> None:
     params = catalog.params
     try:
         for dataset in params.datasets:
-            layout_of(dataset)
+            require_layout(dataset)
         used = {name: split_experiment(name, catalog)[0] for name in listed_experiments(catalog)}
     except InputError as error:
         raise InputError(f"params.yaml: experiments and datasets: {error}") from None

@@ -18,7 +18,7 @@ def check_code(model: Model, planned: str) -> None:
 
 
 def clips_on(index: Index, split: int, *sides: str) -> list[Clip]:
-    clips = index.on(split, sides)
+    clips = index.select(split, sides)
     if not clips:
         raise InputError(
             f"Split {split} has no readable {sides[0]} clip. Add videos: a class needs two sources "

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
-from actionmill.datasets.duplicates.detection import compute_fingerprints, look_alikes
+from actionmill.datasets.duplicates.detection import compute_fingerprints, link_near_duplicates
 from actionmill.datasets.index import Index, index_files
 from actionmill.datasets.layouts import RAW
 from actionmill.datasets.manifest import BY_SOURCE, Manifest, manifest_path
@@ -52,7 +52,7 @@ def run(job: IndexJob, context: Context) -> None:
         rejected,
         job.settings,
         protocol=job.protocol,
-        look_alikes=partial(look_alikes, job.frames, context.cores, fingerprints),
+        link_near_duplicates=partial(link_near_duplicates, job.frames, context.cores, fingerprints),
         earlier=earlier,
     )
     if len(index.classes) < 2:

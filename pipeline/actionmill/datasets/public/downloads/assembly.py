@@ -1,7 +1,7 @@
-"""Assembles a dataset from its parts, out of sight until it is whole.
+"""Downloads and unpacks the parts of a dataset, whose videos appear only when all are there.
 
-All work happens in a hidden folder, which `scan` passes over. Each step there ends with a rename,
-so what exists is finished, and a rerun does only the rest. The last rename reveals all videos.
+The work happens in a hidden folder, which `scan` skips. Each step ends with a rename, so a rerun
+does only the remaining steps. The last rename moves the videos into the dataset's folder.
 """
 
 import logging
@@ -15,9 +15,15 @@ from typing import TypeVar
 from actionmill.datasets.public.downloads.archives import is_archive, unpack
 from actionmill.datasets.public.downloads.members import ArchiveError
 from actionmill.datasets.public.downloads.rar import NO_EXTRACTOR, ExtractorError, find_extractor
-from actionmill.datasets.public.downloads.sources import GB, Contents, Part, Source, listed_tarballs
+from actionmill.datasets.public.downloads.sources import (
+    GB,
+    Contents,
+    Part,
+    RemoteFile,
+    read_tarball_list,
+)
 from actionmill.datasets.public.downloads.transfer import DownloadError, download
-from actionmill.datasets.public.split_lists import Lists
+from actionmill.datasets.public.split_lists import SplitLists
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 
@@ -58,11 +64,11 @@ class Assembly:
         _check_vacant(self.videos)
         parts = list(self.contents.videos)
         for each in self.contents.tarball_lists:
-            parts += self._obtain(each, partial(listed_tarballs, each), keep=True)
+            parts += self._obtain(each, partial(read_tarball_list, each), keep=True)
         return [part for part in parts if not (self.staged / part.folder).exists()]
 
-    def _placed(self, part: Part) -> list[Path]:
-        """The user's own files that stand for a part."""
+    def _find_supplied(self, part: Part) -> list[Path]:
+        """Returns the files that the user has put in the dataset's folder in place of `part`."""
         for source in part.sources:
             for path in self.listing.others:
                 if f"/{path}".lower().endswith(f"/{source.name}".lower()):
@@ -70,12 +76,12 @@ class Assembly:
         if self.contents.videos != (part,) or self.contents.tarball_lists:
             return []
         # Where one archive holds all videos, it may have been renamed or repacked.
-        of_lists = {file for _, lists in self.contents.lists for file in self._placed(lists)}
+        of_lists = {file for _, lists in self.contents.lists for file in self._find_supplied(lists)}
         archives = {self.folder / path for path in self.listing.others if is_archive(path)}
         return sorted(archives - of_lists)
 
     def _check_extractor(self, part: Part) -> None:
-        names = [each.name for each in self._placed(part) or part.sources]
+        names = [each.name for each in self._find_supplied(part) or part.sources]
         if not any(map(_can_unpack, names)):
             raise InputError(
                 f"{names[0]} cannot be unpacked: {NO_EXTRACTOR}. "
@@ -83,7 +89,7 @@ class Assembly:
             )
 
     def _check_room(self, parts: list[Part]) -> None:
-        placed = [sum(file.stat().st_size for file in self._placed(part)) for part in parts]
+        placed = [sum(file.stat().st_size for file in self._find_supplied(part)) for part in parts]
         awaited = [part.size_bytes for part, size in zip(parts, placed, strict=True) if not size]
         # A download is removed once it is unpacked, so there is never more than one.
         needed = (sum(placed) + sum(awaited)) * _UNPACKED_PER_PACKED_BYTE + max(awaited, default=0)
@@ -96,8 +102,8 @@ class Assembly:
             )
 
     def _obtain(self, part: Part, use: Callable[..., T], *, keep: bool = False) -> T:
-        """Hands `use` the user's files, or else a download from the first source that works."""
-        if placed := self._placed(part):
+        """Calls `use` on the user's files, or else on the first download that works."""
+        if placed := self._find_supplied(part):
             try:
                 return use(*placed)
             except ArchiveError as error:
@@ -118,7 +124,7 @@ class Assembly:
             f"Run again to go on, or download the file yourself and save it as {places}."
         )
 
-    def _use_download(self, source: Source, use: Callable[..., T], keep: bool) -> T:
+    def _use_download(self, source: RemoteFile, use: Callable[..., T], keep: bool) -> T:
         if not _can_unpack(source.name):
             raise ExtractorError(NO_EXTRACTOR)
         file = self._file_of(source)
@@ -135,15 +141,15 @@ class Assembly:
             file.unlink()
         return result
 
-    def _file_of(self, source: Source) -> Path:
+    def _file_of(self, source: RemoteFile) -> Path:
         return self.downloads / source.name
 
-    def _url_of(self, source: Source) -> str:
+    def _url_of(self, source: RemoteFile) -> str:
         if not self.mirror:
             return source.url
         return f"{self.mirror.rstrip('/')}/{self.folder.name}/{source.name}"
 
-    def _install_lists(self, lists: Lists, file: Path) -> None:
+    def _install_lists(self, lists: SplitLists, file: Path) -> None:
         if is_archive(file.name):
             if not (found := lists.find(scan(self._unpacked(file)))):
                 raise ArchiveError(f"{file} holds no split lists")

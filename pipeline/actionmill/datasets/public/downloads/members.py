@@ -1,4 +1,4 @@
-"""What the readers of all archive formats yield and raise."""
+"""The record and the error that the readers of all archive formats share."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Downloads one file, going on from wherever an earlier attempt stopped."""
+"""Downloads one file, resuming where an earlier attempt stopped."""
 
 import codecs
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 RETRY_WAITS_SECONDS = (1, 3, 10, 30)
 _TIMEOUT_SECONDS = (15, 60)  # to connect, and between bytes
 _CHUNK_BYTES = 2**16
-_PASSING_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_TRANSIENT_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _CUT = "the download was cut short"
 
 
@@ -27,12 +27,12 @@ class DownloadError(Exception):
     """Says in a few words why an address did not give its file."""
 
 
-class _PassingError(DownloadError):
+class _TransientError(DownloadError):
     """Another attempt may succeed."""
 
 
 def download(url: str, file: Path, sha256: str | None) -> None:
-    """`file` appears only when it is whole."""
+    """Downloads `url` to `file`, which appears only when it is whole and matches any `sha256`."""
     partial = file.with_name(f"{file.name}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
@@ -50,8 +50,8 @@ def _complete(session: requests.Session, url: str, partial: Path) -> None:
     while True:
         try:
             return _attempt(session, url, partial)
-        except _PassingError as error:
-            # UCF's host cuts long downloads again and again: only fruitless attempts count.
+        except _TransientError as error:
+            # UCF's host cuts long downloads again and again: only attempts without progress count.
             if partial.stat().st_size > furthest:
                 waits, furthest = iter(RETRY_WAITS_SECONDS), partial.stat().st_size
             if (seconds := next(waits, None)) is None:
@@ -72,13 +72,13 @@ def _attempt(session: requests.Session, url: str, partial: Path) -> None:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise DownloadError("the host's certificate cannot be verified") from None
         if isinstance(error, requests.ConnectionError | requests.Timeout):
-            raise _PassingError("the host cannot be reached") from None
+            raise _TransientError("the host cannot be reached") from None
         raise DownloadError(str(error)) from None
     with response:
         try:
             _receive(response, partial, held)
         except requests.RequestException:
-            raise _PassingError(_CUT) from None
+            raise _TransientError(_CUT) from None
 
 
 def _receive(response: requests.Response, partial: Path, held: int) -> None:
@@ -88,13 +88,15 @@ def _receive(response: requests.Response, partial: Path, held: int) -> None:
     if status in (HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
         if not (rest := re.fullmatch(rf"bytes {held}-\d+/(\d+)", sent_range)):
             partial.write_bytes(b"")
-            raise _PassingError("the host cannot resume the download")
+            raise _TransientError("the host cannot resume the download")
         start, total = held, int(rest[1])
     elif status == HTTPStatus.OK:
         start, total = 0, int(response.headers.get("Content-Length", 0))
     else:
-        may_pass = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_REFUSALS
-        raise (_PassingError if may_pass else DownloadError)(f"HTTP {status} {response.reason}")
+        is_transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _TRANSIENT_STATUSES
+        raise (_TransientError if is_transient else DownloadError)(
+            f"HTTP {status} {response.reason}"
+        )
     chunks = response.iter_content(_CHUNK_BYTES)
     # Before writing, so that a network's login page does not replace gigabytes already here.
     first = next(chunks, b"")
@@ -109,7 +111,7 @@ def _receive(response: requests.Response, partial: Path, held: int) -> None:
         for chunk in chain([first], chunks):
             bar.update(file.write(chunk))
         if file.tell() < max(total, 1):
-            raise _PassingError(_CUT)
+            raise _TransientError(_CUT)
 
 
 def is_web_page(beginning: bytes) -> bool:

@@ -48,7 +48,7 @@ def take(backdrop, seed, count=24):
     return frames
 
 
-def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
+def test_few_test_clips_of_ucf_keep_their_source_in_training(real_data, signed):
     videos = sorted((real_data / "ucf10/UCF-101").glob("*/*.avi"))
     signatures = signed(videos)
     links = Links(
@@ -63,7 +63,7 @@ def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
             for name, video in zip(names, videos, strict=True)
         ]
         manifest = Manifest("by-source", 4, clips)
-        index = build_index(manifest, {}, IndexSettings(), look_alikes=lambda _: links)
+        index = build_index(manifest, {}, IndexSettings(), link_near_duplicates=lambda _: links)
         tested = np.array([clip.subsets == (TEST,) for clip in index.clips])
         leaks.append(np.isin(sources[tested], sources[~tested]).mean())
     print(f"leak: mean {np.mean(leaks):.3f}, worst {max(leaks):.3f}")
@@ -71,14 +71,16 @@ def test_few_test_clips_of_ucf_keep_a_sibling_in_training(real_data, signed):
     assert len({clip.group for clip in index.clips}) >= 80
 
 
-def test_takes_from_a_fixed_camera_are_siblings_and_only_new_encodings_are_copies(tmp_path, signed):
+def test_takes_from_a_fixed_camera_are_one_source_and_only_new_encodings_are_copies(
+    tmp_path, signed
+):
     takes = [take(room(0), seed) for seed in range(30)]
     smaller = encode(tmp_path / "smaller.mp4", takes[3], s="96x72", crf=26)
     larger = encode(tmp_path / "larger.mkv", takes[7], s="480x360")
     files = [encode(tmp_path / f"{row}.avi", frames) for row, frames in enumerate(takes)]
     links = find_links(signed([*files, smaller, larger, files[9]]))
     assert links.copies.tolist() == [[3, 30], [7, 31], [9, 32]]
-    assert set(groups_of(33, links.siblings)) == {0}
+    assert set(groups_of(33, links.same_source)) == {0}
 
 
 def test_more_copies_than_neighbours_form_one_group(signed):
@@ -90,7 +92,7 @@ def test_a_place_is_known_after_a_pan_and_in_other_light(signed):
     warm, cold = (room(0, tint, size=(200, 120)) for tint in [(1, 0.7, 0.4), (0.4, 0.7, 1)])
     elsewhere = room(1, (0.4, 1, 0.4))
     links = find_links(signed([take(warm[:, :160], 0), take(cold[:, 40:], 1), take(elsewhere, 2)]))
-    assert links.siblings.tolist() == [[0, 1]]
+    assert links.same_source.tolist() == [[0, 1]]
     assert not len(links.copies)
 
 
@@ -99,7 +101,7 @@ def test_a_shared_mark_does_not_link_videos(signed, mark):
     backdrops = [room(0, (1, 0.5, 0.3)), room(1, (0.3, 0.5, 1))]
     for backdrop in backdrops:
         backdrop[mark] = np.where(room(2) > 160, 255, 0)[mark]
-    assert not len(find_links(signed(map(take, backdrops, [0, 1]))).siblings)
+    assert not len(find_links(signed(map(take, backdrops, [0, 1]))).same_source)
 
 
 def test_black_borders_are_left_out(signed):
@@ -114,7 +116,7 @@ def test_separate_sources_stay_mostly_apart(tmp_path, signed):
     generate(tmp_path / "demo")
     videos = sorted((tmp_path / "demo/spin").iterdir())
     links = find_links(signed(videos))
-    assert len(set(groups_of(len(videos), links.siblings))) > 0.7 * len(videos)
+    assert len(set(groups_of(len(videos), links.same_source))) > 0.7 * len(videos)
     assert not len(links.copies)
 
 
@@ -135,4 +137,4 @@ def test_degenerate_videos_are_copies_of_themselves_only(signed):
 @pytest.mark.parametrize("count", [0, 1])
 def test_fewer_than_two_clips_have_no_links(signed, count):
     links = find_links(signed([drifting_texture(2)] * count))
-    assert links.copies.shape == links.siblings.shape == (0, 2)
+    assert links.copies.shape == links.same_source.shape == (0, 2)
