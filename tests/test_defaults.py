@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import actionmill
 from actionmill.config.settings import Training
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.layouts import dataset_names
+from actionmill.datasets.layouts import list_datasets
 from actionmill.inputs.crops import padded
 from actionmill.inputs.loading import TrainingSamples
 from actionmill.models.catalog import Catalog
@@ -52,7 +52,7 @@ def test_built_in_datasets_keep_their_recipes_and_no_other_is_flipped_or_cropped
         assert (own.train.flip, own.train.balance) == (False, True)
         assert all(each.sees_whole_frame for each in own.inputs.declared().values())
         assert (own.test.crops, own.test.enlarge) == (1, 1)
-    for dataset in dataset_names():
+    for dataset in list_datasets():
         hdca = SHIPPED.model("hdca", dataset)
         assert (hdca.train.flip, hdca.train.balance) == (True, False)
         assert (hdca.inputs.clip.crop, hdca.test.crops) == ("center", 3)
@@ -117,7 +117,7 @@ def test_folds_hold_look_alike_scenes_apart_unless_the_groups_are_named():
     rng = np.random.default_rng(0)
     scenes = np.arange(12).repeat(10)
     appearance = rng.normal(size=(12, 16))[scenes] + 0.1 * rng.normal(size=(120, 16))
-    found = [Clip(f"{n}.avi", "ab"[n // 10 % 2], f"{n}.avi", ()) for n in range(120)]
+    found = [Clip(f"{n}.avi", ("ab"[n // 10 % 2],), f"{n}.avi", ()) for n in range(120)]
     folds = scene_folds(found, appearance, 2)
     assert len(set(zip(scenes, folds, strict=True))) == 12
     assert np.bincount(folds).tolist() == [60, 60]
@@ -137,7 +137,7 @@ def test_rgb_stream_alone_stays_frozen(new_project):
 
 
 def test_balanced_epochs_show_each_class_equally_often():
-    clips = [Clip(str(n), "rare" if n < 4 else "usual", "", ()) for n in range(96)]
+    clips = [Clip(str(n), ("rare" if n < 4 else "usual",), "", ()) for n in range(96)]
     training = Training(epochs=1, lr=1, batch_size=8, balance=True)
     samples = TrainingSamples(None, clips, ["rare", "usual"], training)
     rows = [row for batch in samples.batches([0]) for _, _, row in batch]

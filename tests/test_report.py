@@ -17,15 +17,17 @@ PAPER = Paper({"hmdb51": 78.6}, ())
 def hmdb_index(count=6766, left_out=()):
     """Each clip is a test clip in one of the three splits, and its own source."""
     sides = [("test", "train", "train"), ("train", "test", "train"), ("train", "train", "test")]
-    clips = [Clip(f"{n}", "ab"[n % 2], f"{n}", sides[n % 3], sha256=f"{n}") for n in range(count)]
+    clips = [
+        Clip(f"{n}", ("ab"[n % 2],), f"{n}", sides[n % 3], sha256=f"{n}") for n in range(count)
+    ]
     return Index("official", clips, list(left_out))
 
 
 def result(index, split, right):
-    test = index.on(split, ["test"])
+    test = index.select(split, ["test"])
     labels = np.array(["ab".index(clip.label) for clip in test])
     fused = np.eye(2)[labels if right else 1 - labels]
-    trained_on = {clip.name: clip.sha256 for clip in index.on(split, ["train"])}
+    trained_on = {clip.name: clip.sha256 for clip in index.select(split, ["train"])}
     card = {"split": split, "trained_on": trained_on, "validated_on": {}, "training": {}}
     card["stream_weights"] = {}
     scores = Scores([clip.name for clip in test], labels, {"only": fused[:, None, None]})

@@ -1,4 +1,4 @@
-"""The record of one clip, which every layout produces."""
+"""The record of one clip: a whole video or a segment of it, with its labels and subsets."""
 
 import math
 import re
@@ -6,19 +6,33 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from actionmill.errors import InputError
+
 TRAIN, VAL, TEST = "train", "val", "test"
 UNOPENABLE = "unopenable"  # in place of the digest of a file that cannot be read
 
 
 class Clip(NamedTuple):
     video: str  # the path under the dataset's folder
-    label: str  # empty for a video that no list or class folder names
+    labels: tuple[str, ...] | None  # its classes: empty for background, None if unlabelled
     group: str  # clips cut from one source share it; empty if the path fits no class folder
     subsets: tuple[str, ...]  # for each split: train, val, test or empty
-    start: float | None = None
+    start: float | None = None  # seconds; without `start` and `end` the clip is the whole video
     end: float | None = None
-    size: int = 0
+    size: int = 0  # of the video, in bytes
     sha256: str = ""  # empty for a listed video that is not there
+
+    @property
+    def label(self) -> str:
+        """The class, for code that needs exactly one. Empty for background and unlabelled clips."""
+        if not self.labels:
+            return ""
+        if len(self.labels) > 1:
+            raise InputError(
+                f"{self.name} has several labels ({', '.join(self.labels)}), but this step needs "
+                "one class per clip. Keep one of them."
+            )
+        return self.labels[0]
 
     @property
     def name(self) -> str:
@@ -28,23 +42,29 @@ class Clip(NamedTuple):
 
     @property
     def footage(self) -> str:
-        """The clip's identity under any name."""
+        """The video's digest and the segment's times, which stay the same if it is renamed."""
         return self.sha256 + self.name.removeprefix(self.video)
 
     @property
     def has_named_group(self) -> bool:
-        """Whether a list or the file's name tells its source. Else the group is the path."""
+        """Whether a label file or the file name gives its group. If not, that is its path."""
         return self.group != self.video
 
     @property
     def is_cached(self) -> bool:
-        return bool(self.label and self.sha256)
+        """Whether its frames go into the shards: it is labelled, and its file is there."""
+        return self.labels is not None and bool(self.sha256)
 
 
-Seen = tuple[str, float, float | None]  # a video's SHA-256, and from when to when
+def is_single_label(clips: Iterable[Clip]) -> bool:
+    """Whether every labelled clip has exactly one class."""
+    return all(clip.labels is None or len(clip.labels) == 1 for clip in clips)
 
 
-def seen_in(name: str, sha256: str) -> Seen:
+Span = tuple[str, float, float | None]  # a video's SHA-256, start and end (seconds; None: its end)
+
+
+def seen_in(name: str, sha256: str) -> Span:
     """The footage of the clip with that name."""
     found = re.search(r"#t=([\d.e+-]+),(?:None|([\d.e+-]+))$", name)
     return (

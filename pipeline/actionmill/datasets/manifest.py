@@ -1,24 +1,25 @@
-"""The versioned list of a dataset's videos. It drives the plan, also where the videos are not."""
+"""The manifest: a dataset's clips and digests, from which a run is planned without the videos."""
 
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tqdm import tqdm
 
-from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip
-from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, layout_of
+from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip, is_single_label
+from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, require_layout
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # adds lists of labels; a manifest that needs none is written as format 1
 OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"
 K_FOLD = ("group-kfold", "kfold")
 CLIP_WISE = (RANDOM, "kfold")  # the papers' protocols, which pay no heed to sources
 
+_STORED_COLUMNS = ("video", "label", "group", "sides", "start", "end", "size", "sha256")
 _CLIPS_PER_SHARD = 256
 _SOURCE_BYTES_PER_SHARD = 2**28
 _FEWEST_SHARDS, _MOST_SHARDS = 4, 2048
@@ -34,7 +35,8 @@ class Manifest:
     def read(cls, path: Path) -> Self:
         with stored_json(path, FORMAT, "Run `dvc checkout`, or delete it.") as stored:
             clips = [
-                Clip(row[0], row[1], row[2], tuple(row[3]), *row[4:]) for row in stored["clips"]
+                Clip(video, _decode_labels(labels), group, tuple(subsets), *rest)
+                for video, labels, group, subsets, *rest in stored["clips"]
             ]
             return cls(stored["protocol"], stored["shards"], clips)
 
@@ -42,42 +44,57 @@ class Manifest:
     def cached_clips(self) -> list[Clip]:
         return [clip for clip in self.clips if clip.is_cached]
 
+    def to_dict(self) -> dict[str, Any]:
+        """The content as it is stored. The manifest task's key is its digest."""
+        rows = [(clip.video, _encode_labels(clip.labels), *clip[2:]) for clip in self.clips]
+        return {"protocol": self.protocol, "shards": self.shards, "clips": rows}
+
     def write(self, path: Path) -> None:
-        write_json(path, {"format": FORMAT, "columns": Clip._fields, **vars(self)}, indent=None)
+        version = 1 if is_single_label(self.clips) else FORMAT
+        content = {"format": version, "columns": _STORED_COLUMNS, **self.to_dict()}
+        write_json(path, content, indent=None)
 
     def usable_splits(self, protocol: str, folds: int) -> list[int]:
-        """A protocol's splits, counted from 1, without those that lack videos on a side."""
+        """Returns a protocol's splits, counted from 1, that have training and test videos."""
         if protocol not in (OFFICIAL, GIVEN):
             return list(range(1, 1 + (folds if protocol in K_FOLD else 1)))
         columns = zip(*(clip.subsets for clip in self.cached_clips), strict=True)
-        return [number for number, sides in enumerate(columns, 1) if {TRAIN, TEST} <= set(sides)]
+        return [number for number, each in enumerate(columns, 1) if {TRAIN, TEST} <= set(each)]
 
 
 def manifest_path(dataset: str) -> Path:
     return MANIFESTS / dataset / "manifest.json"
 
 
-def stored_manifest(dataset: str) -> Manifest | None:
+def load_manifest(dataset: str) -> Manifest | None:
+    """Returns the manifest that an earlier run stored; None if there is none."""
     path = manifest_path(dataset)
     return Manifest.read(path) if path.exists() else None
 
 
-def survey(dataset: str, stored: Manifest | None) -> Manifest | None:
-    """The manifest of the videos on disk now; None if there are none."""
-    with remembered_video_digests(dataset) as digests:
-        return survey_with(digests, dataset, stored)
+def build_manifest(dataset: str, stored: Manifest | None) -> Manifest | None:
+    """Lists and hashes the videos on disk; None if there are none.
+
+    The number of shards is taken from `stored`, so that a clip stays in its shard.
+    """
+    with open_digest_cache(dataset) as digests:
+        return build_manifest_with(digests, dataset, stored)
 
 
-def remembered_video_digests(dataset: str) -> AbstractContextManager[DigestMemo]:
+def open_digest_cache(dataset: str) -> AbstractContextManager[DigestMemo]:
+    """Opens the stored digests of a dataset's videos, so that only changed files are hashed."""
     return remembered_digests(REAL_PROJECT / ".work/digests/raw" / f"{dataset}.json")
 
 
-def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> Manifest | None:
-    layout, listing = layout_of(dataset), scan(RAW / dataset)
+def build_manifest_with(
+    digests: DigestMemo, dataset: str, stored: Manifest | None
+) -> Manifest | None:
+    """As `build_manifest`, with a digest cache that is already open."""
+    layout, listing = require_layout(dataset), scan(RAW / dataset)
     if not listing.videos:
         check_links([RAW.parent, RAW, listing.root, *(listing.root / p for p in listing.others)])
         return None
-    listed, root, found = layout.checked_clips(listing), str(listing.root), {}
+    listed, root, found = layout.read_within_limits(listing), str(listing.root), {}
     for video in tqdm(listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None):
         try:
             found[video] = digests.of(f"{root}/{video}")
@@ -98,8 +115,8 @@ def survey_with(digests: DigestMemo, dataset: str, stored: Manifest | None) -> M
     return Manifest(protocol, stored.shards if stored else _shard_count(clips), clips)
 
 
-def vanished(stored: Manifest, current: Manifest) -> list[str]:
-    """Videos that were there and are gone. Those that were replaced or moved do not count."""
+def find_deleted_videos(stored: Manifest, current: Manifest) -> list[str]:
+    """Returns the videos of `stored` that are gone. Replaced or moved ones do not count."""
     there = [clip for clip in current.clips if clip.sha256 not in ("", UNOPENABLE)]
     paths, contents = {clip.video for clip in there}, {clip.sha256 for clip in there}
     return [
@@ -107,6 +124,19 @@ def vanished(stored: Manifest, current: Manifest) -> list[str]:
         for clip in stored.cached_clips
         if clip.sha256 != UNOPENABLE and clip.video not in paths and clip.sha256 not in contents
     ]
+
+
+def _encode_labels(labels: tuple[str, ...] | None) -> str | list[str]:
+    """One class is stored as its name, an unlabelled video as "", and the rest as a list."""
+    if labels is None:
+        return ""
+    return labels[0] if len(labels) == 1 else list(labels)
+
+
+def _decode_labels(stored: str | list[str]) -> tuple[str, ...] | None:
+    if isinstance(stored, list):
+        return tuple(stored)
+    return (stored,) if stored else None
 
 
 def _shard_count(clips: list[Clip]) -> int:
