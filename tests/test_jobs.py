@@ -38,7 +38,9 @@ def test_job_runs_the_settings_that_it_was_planned_with(project, plan):
 def test_job_stops_if_its_code_changed(project, plan):
     plan("train")
     project.edit("own.py", "Tanh", "ReLU")
-    with pytest.raises(InputError, match=r"own\.py, or a file that it imports, changed after this job was planned"):
+    with pytest.raises(
+        InputError, match=r"own\.py, or a file that it imports, changed after this job was planned"
+    ):
         run_job("train", RUN / "model.json", cores=1)
 
 

@@ -15,7 +15,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 import invented
 from actionmill.report import media
-from actionmill.report.drawing import label
+from actionmill.report.drawing import shorten_label
 from actionmill.report.tables import Table
 from actionmill.storage.files import read_csv
 from actionmill.workflow.jobs import Context, OverviewJob
@@ -45,7 +45,7 @@ def assert_sound(browser, page):
     """It stands alone, shows every frame, raises no error and fits a phone."""
     browser.visit(page, width=360)
     assert set(browser.each("[src], link", "(e.src || e.href).split(':')[0]")) == {"data"}
-    assert all(browser.each("img", "e.naturalWidth"))
+    assert set(browser.each("img", "e.naturalWidth > 0")) == {True}
     assert browser.each("html", "e.scrollWidth <= e.clientWidth") == [True]
     assert len(browser.each("script")) == 1
     assert browser.get_log("browser") == []  # where a refused request would show
@@ -77,7 +77,7 @@ def test_clips_play_beside_what_the_model_saw(project, browser):
         lambda _: browser.each(clips, "e.played.length && e.videoWidth > 0") == [True] * 3
     )
     browser.one("#pause").click()
-    assert all(browser.each("video", "e.paused"))
+    assert set(browser.each("video", "e.paused")) == {True}
 
 
 def test_flow_is_shown_in_the_colour_of_its_direction(project, browser):
@@ -102,10 +102,11 @@ def test_flow_is_shown_in_the_colour_of_its_direction(project, browser):
 def test_names_stay_text_in_the_page_and_its_figures(tmp_path, browser):
     names = [*HOSTILE, "bell\a and byte \udcff"]
     assert_sound(browser, invented.page_of(invented.experiment(tmp_path, names, skill=1)))
-    assert set(HOSTILE) < set(browser.each(".classes td:first-child"))
-    assert all(name.endswith(".avi") for name in browser.each("article code"))
-    drawn = texts_of_figure(browser, "confusion")
-    assert {*HOSTILE[2:], "<script>ale…(1)</script>", "bell\ufffd and byte \ufffd"} < set(drawn)
+    listed = browser.each(".classes td:first-child")
+    assert sorted(listed) == sorted([*HOSTILE, "bell\a and byte \\udcff"])
+    assert [name[-4:] for name in browser.each("article code")] == [".avi"] * 8
+    texts = texts_of_figure(browser, "confusion")
+    assert {*HOSTILE[2:], "<script>ale…(1)</script>", "bell\ufffd and byte \ufffd"} < set(texts)
 
 
 def test_names_stay_text_in_csv_and_latex(tmp_path):
@@ -135,7 +136,7 @@ def test_page_of_ucf101s_size(tmp_path, browser):
     assert browser.each("#summary", "e.getBoundingClientRect().bottom < innerHeight") == [True]
 
     worst, taken_for, clips, _ = browser.each(".pairs tbody tr:first-child td")
-    assert {label(worst, 24), label(taken_for, 24), clips} < set(
+    assert {shorten_label(worst, 24), shorten_label(taken_for, 24), clips} < set(
         texts_of_figure(browser, "confusion")
     )
     names = json.loads(browser.one("output").get_attribute("data-map"))["names"]
@@ -185,6 +186,7 @@ def test_study_has_its_tables_and_figures_as_files(project, browser):
     assert_sound(browser, project.root / "reports/studies/pair.html")
     assert browser.one(".lead").text == HOSTILE[0]
     folder = project.root / "reports/studies/pair"
+    assert [row["experiment"] for row in rows] == study["experiments"]
     assert [float(r["Top-1"]) for r in read_csv(folder / "results.csv")] == [
         r["top1"] for r in rows
     ]

@@ -8,16 +8,18 @@ from actionmill.datasets.index import Index, LeftOut
 from actionmill.evaluation.fusion import FittedFusion
 from actionmill.evaluation.scores import Scores
 from actionmill.models.catalog import Paper
-from actionmill.report.comparison import Contender, compare
+from actionmill.report.comparison import Experiment, compare
+from actionmill.report.predictions import Predictions
 from actionmill.report.summary import SplitResult, summarise
+from actionmill.storage.files import read_csv, write_csv
 
 PAPER = Paper({"hmdb51": 78.6}, ())
 
 
 def hmdb_index(count=6766, left_out=()):
     """Each clip is a test clip in one of the three splits, and its own source."""
-    sides = [("test", "train", "train"), ("train", "test", "train"), ("train", "train", "test")]
-    clips = [Clip(f"{n}", "ab"[n % 2], f"{n}", sides[n % 3], sha256=f"{n}") for n in range(count)]
+    subsets = [("test", "train", "train"), ("train", "test", "train"), ("train", "train", "test")]
+    clips = [Clip(f"{n}", "ab"[n % 2], f"{n}", subsets[n % 3], sha256=f"{n}") for n in range(count)]
     return Index("official", clips, list(left_out))
 
 
@@ -67,14 +69,14 @@ def test_copy_of_a_training_clip_among_the_test_clips_is_reported():
 
 
 def test_intervals_and_paired_tests_include_the_variance_between_seeds(tmp_path):
-    def contender(name, skills):
+    def experiment(name, skills):
         seeds = [
             invented.experiment(tmp_path, "abcd", name=name + "x" * seed, per_class=60, skill=skill)
             for seed, skill in enumerate(skills)
         ]
-        return Contender(name, seeds)
+        return Experiment(name, seeds)
 
-    steady, erratic = contender("steady", [1, 1, 1]), contender("erratic", [1.2, 3, 6])
+    steady, erratic = experiment("steady", [1, 1, 1]), experiment("erratic", [1.2, 3, 6])
     low, high = erratic.interval
     student = stats.ttest_1samp(erratic.by_seed, 0).confidence_interval()
     assert low <= max(0, student.low) < min(erratic.by_seed) < max(erratic.by_seed) <= high
@@ -84,4 +86,40 @@ def test_intervals_and_paired_tests_include_the_variance_between_seeds(tmp_path)
         stats.ttest_rel(steady.by_seed, erratic.by_seed).pvalue
     )
     assert lucky["within_noise"]
-    assert not compare([(steady, contender("better", [6, 6, 6]))])[0]["within_noise"]
+    assert not compare([(steady, experiment("better", [6, 6, 6]))])[0]["within_noise"]
+
+
+@pytest.mark.parametrize(
+    "classes", [["NA", "007", "=1", "7", "'7", "\udcfe", "\udcff"], ["007", "1", "1.0"]]
+)
+def test_class_names_that_look_like_values_survive(tmp_path, classes):
+    classes = sorted(classes)
+    files = invented.experiment(tmp_path, classes, skill=1)
+    predictions = Predictions.read(files.predictions, classes)
+    rows = predictions.class_table().rows
+    assert sorted((row["Class"], row["Clips"]) for row in rows) == [(c, 12) for c in classes]
+    examples = predictions.select_examples()
+    assert {each.clip.startswith(f"{classes[each.label]}/") for each in examples} == {True}
+    clips = Experiment("twice", [files, files]).clips
+    assert (len(clips), clips["source"].nunique()) == (12 * len(classes), 4 * len(classes))
+
+
+def test_examples_are_the_most_confident_mistakes_or_the_closest_calls(tmp_path):
+    def examples(*rows):
+        header = ["split", "video", "label", "predicted", "probability", "group"]
+        write_csv(tmp_path / "p.csv", header, [[1, *row] for row in rows])
+        return [each.clip for each in Predictions.read(tmp_path / "p.csv", "ab").select_examples()]
+
+    right = [("u", "a", "a", 0.7, "1"), ("v", "a", "a", 0.6, "2"), ("w", "b", "b", 0.9, "3")]
+    wrong = [("x", "a", "b", 0.8, "4"), ("y", "a", "b", 0.9, "4"), ("z", "b", "a", 0.6, "5")]
+    assert examples(*right) == ["v", "u"]
+    assert examples(*right, *wrong) == ["y", "z"]
+    assert examples(right[2]) == []
+
+
+def test_training_curves_hold_every_epoch_of_every_split(tmp_path):
+    rows = read_csv(invented.experiment(tmp_path, "ab", splits=2).curves)
+    assert [(row["split"], row["epoch"]) for row in rows] == [
+        (split, str(epoch)) for split in "12" for epoch in range(1, 201)
+    ]
+    assert float(rows[2]["loss"]) == 5 / 3**0.5

@@ -319,4 +319,4 @@ def test_one_command_downloads_a_dataset_and_builds_a_study_on_it(project, tmp_p
     assert project.pending("reports/studies/leak.json") == {}
     assert project.pending("data/index/ucf50/random.csv") == {"index": 1}
     leaking = project.build("reports/ucf50_own+random.json")
-    assert "Split 1: 6 of 6 test clips have a sibling" in " ".join(leaking["notes"])
+    assert "Split 1: 6 of 6 test clips have a same-source clip" in " ".join(leaking["notes"])

@@ -1,5 +1,8 @@
 """Every shipped study at reduced size, in which every variant must learn."""
 
+from collections import Counter
+from math import comb
+
 import pytest
 
 import stand_ins
@@ -23,7 +26,8 @@ def papers(tmp_path_factory):
     return project
 
 
-def assert_learned(rows):
+def assert_learned(rows, experiments):
+    assert [row["experiment"] for row in rows] == experiments
     assert {row["experiment"]: row["top1"] for row in rows if row["top1"] < 80} == {}
 
 
@@ -31,14 +35,17 @@ def assert_learned(rows):
 def test_shipped_study(papers, name):
     study = SHIPPED.studies[name]
     if len(study.models) > 2:  # a second dataset or seed would show nothing more
-        papers.set(f"studies.{name}.datasets", list(study.datasets[:1]))
+        study = study.model_copy(update={"datasets": study.datasets[:1]})
+        papers.set(f"studies.{name}.datasets", list(study.datasets))
         papers.set(f"studies.{name}.seeds", None)
     summary = papers.build(f"reports/studies/{name}.json")
     rows = summary["rows"]
-    assert [row["experiment"] for row in rows] == study.rows[: len(rows)]
-    assert_learned(rows)
+    assert_learned(rows, study.rows)
     assert all(row["reduced"] and row["published"] is None for row in rows)
-    assert all(each["within_noise"] for each in summary["comparisons"])
+    # Experiments have the same test clips if they have the same dataset and protocol.
+    sizes = Counter((row["dataset"], row["protocol"]) for row in rows).values()
+    pairs = sum(size - 1 if study.compare == "first" else comb(size, 2) for size in sizes)
+    assert [each["within_noise"] for each in summary["comparisons"]] == [True] * pairs
     text = (papers.root / f"reports/studies/{name}.md").read_text()
     assert all(f"| {row['dataset']} | {row['model']} |" in text for row in rows)
     if name == "hdca-fusions":
@@ -53,5 +60,6 @@ def test_shipped_study(papers, name):
 
 
 def test_variants_outside_the_papers(papers):
-    papers.set("studies.more", ["hmdb51_hdca-pretrained", "ucf50_hdca+group-kfold"])
-    assert_learned(papers.build("reports/studies/more.json")["rows"])
+    experiments = ["hmdb51_hdca-pretrained", "ucf50_hdca+group-kfold"]
+    papers.set("studies.more", experiments)
+    assert_learned(papers.build("reports/studies/more.json")["rows"], experiments)

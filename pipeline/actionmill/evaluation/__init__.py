@@ -1,1 +1,1 @@
-"""The scorer that every model shares."""
+"""Scoring, fusion, metrics and significance tests, shared by every model."""

@@ -1,4 +1,4 @@
-"""Joins the pathways' probabilities. Whatever is fitted is fitted on out-of-sample predictions."""
+"""Late fusion of the pathways' probabilities, fitted and calibrated on held-out predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from actionmill.config.settings import Fusion
 from actionmill.evaluation.metrics import clip_weights
 from actionmill.evaluation.scores import Probabilities, Scores
 
-# How strongly powers are drawn toward 1: a few validation clips must not swing them far.
+# An L2 penalty that keeps the powers near 1 when there are few validation clips.
 _PRIOR_STRENGTH = 1.0
 _WEIGHT_GRID = np.linspace(0, 1, 21)
 _PRODUCTS = ("fitted", "cross-validated")
@@ -20,7 +20,7 @@ _PRODUCTS = ("fitted", "cross-validated")
 
 @dataclass(frozen=True)
 class FittedFusion:
-    """A fusion with all that it has learned, as plain data that JSON can hold."""
+    """A fusion method and its fitted parameters, as plain data that JSON can hold."""
 
     kind: Fusion
     stream_weights: dict[str, float] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class FittedFusion:
         if self.kind in _PRODUCTS:
             return _product(each, weights)
         if self.kind == "max":
-            fused = _summing_to_one(each.max(0))
+            fused = _normalise(each.max(0))
         elif self.kind == "weighted":
             fused = np.tensordot(weights, each, 1)
         elif self.classifier:
@@ -56,7 +56,7 @@ def fit_fusion(
 ) -> FittedFusion:
     """Fits and calibrates a fusion on the validation clips, if there are any.
 
-    `powers` are those that training fitted, which are all that `cross-validated` needs.
+    `cross-validated` needs no validation clips: it uses the `powers` fitted during training.
     """
     if kind == "cross-validated" and (powers or validation is None):
         return FittedFusion(kind, dict(powers or {}), calibrated=bool(powers))
@@ -66,46 +66,46 @@ def fit_fusion(
         return FittedFusion(kind, fit_powers(validation, balance=balance), calibrated=True)
     weights, fusion = clip_weights(validation.labels, balance=balance), FittedFusion(kind)
     if kind == "weighted":
-        fusion = FittedFusion(kind, _best_shares(validation, weights))
+        fusion = FittedFusion(kind, _fit_weights(validation, weights))
     elif kind not in ("average", "max"):
         from actionmill.evaluation.learned_fusion import fit_classifier
 
         fusion = FittedFusion(kind, classifier=fit_classifier(kind, validation, weights))
-    (power,) = _best_powers(fusion.fuse(validation)[None], validation.labels, weights)
+    (power,) = _fit_exponents(fusion.fuse(validation)[None], validation.labels, weights)
     return replace(fusion, temperature=1 / power, calibrated=True)
 
 
 def fit_powers(held_out: Scores, *, balance: bool) -> dict[str, float]:
-    """For each pathway, the power to which its probabilities are raised in their product."""
+    """Fits each pathway's exponent in the product of their probabilities."""
     weights = clip_weights(held_out.labels, balance=balance)
-    powers = _best_powers(held_out.by_pathway(), held_out.labels, weights)
+    powers = _fit_exponents(held_out.by_pathway(), held_out.labels, weights)
     return dict(zip(held_out.pathways, powers, strict=True))
 
 
-def _best_shares(validation: Scores, weights: NDArray[np.float64]) -> dict[str, float]:
-    """The pathways' shares with the best accuracy; of equally good ones, the most even.
+def _fit_weights(validation: Scores, weights: NDArray[np.float64]) -> dict[str, float]:
+    """The pathway weights with the best validation accuracy; of equal ones, the most even.
 
-    Two pathways at a time divide their shares anew on a grid, until that gains nothing.
+    A grid search over two pathways at a time, repeated until the accuracy stops rising.
     """
     each = validation.by_pathway()
 
-    def merit(shares: NDArray[np.float64]) -> tuple[float, float]:
+    def quality(shares: NDArray[np.float64]) -> tuple[float, float]:
         right = np.tensordot(shares, each, 1).argmax(1) == validation.labels
         return round(float(weights @ right), 9), -round(float(shares @ shares), 9)
 
     best, before = np.full(len(each), 1 / len(each)), None
-    while before != (before := merit(best)):
+    while before != (before := quality(best)):
         for pair in map(list, combinations(range(len(each)), 2)):
-            trials = np.tile(best, (len(_WEIGHT_GRID), 1))
-            trials[:, pair] = best[pair].sum() * np.column_stack([_WEIGHT_GRID, 1 - _WEIGHT_GRID])
-            best = max([best, *trials], key=merit)
+            grid = np.tile(best, (len(_WEIGHT_GRID), 1))
+            grid[:, pair] = best[pair].sum() * np.column_stack([_WEIGHT_GRID, 1 - _WEIGHT_GRID])
+            best = max([best, *grid], key=quality)
     return dict(zip(validation.pathways, best.round(6).tolist(), strict=True))
 
 
-def _best_powers(
+def _fit_exponents(
     parts: Probabilities, labels: NDArray[np.int64], weights: NDArray[np.float64]
 ) -> list[float]:
-    """The powers of (parts, videos, classes) whose product explains the labels best."""
+    """The exponents of `parts` (parts, videos, classes) that minimise their product's log loss."""
     from scipy.optimize import minimize
 
     def cost(powers: NDArray[np.float64]) -> float:
@@ -117,8 +117,8 @@ def _best_powers(
 
 def _product(parts: Probabilities, powers: NDArray[np.float64]) -> Probabilities:
     logs = np.tensordot(powers, np.log(parts.astype(np.float64).clip(1e-9)), 1)
-    return _summing_to_one(np.exp(logs - logs.max(1, keepdims=True)))
+    return _normalise(np.exp(logs - logs.max(1, keepdims=True)))
 
 
-def _summing_to_one(rows: Probabilities) -> Probabilities:
+def _normalise(rows: Probabilities) -> Probabilities:
     return rows / rows.sum(1, keepdims=True)

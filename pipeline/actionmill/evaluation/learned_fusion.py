@@ -15,11 +15,11 @@ from actionmill.evaluation.scores import Probabilities, Scores
 Array = NDArray[np.float64]
 
 _CONV_GAIN = 10  # mean probabilities are small for logits
-_CONV_PENALTY = 1.0  # draws the kernel toward its start
+_CONV_PENALTY = 1.0  # an L2 penalty on the change from the initial kernel
 
 
 def fit_classifier(kind: str, validation: Scores, weights: Array) -> dict[str, Any]:
-    """The `weight` (features, classes) and `bias` (classes,) as lists, from weighted clips."""
+    """Fits `weight` (features, classes) and `bias` (classes,), as lists, to weighted clips."""
     known = {"roots": np.sqrt(validation.by_pathway()).tolist()} if kind == "bilinear" else {}
     fit = _fit_convolution if kind == "conv3d" else _fit_with_scikit_learn
     weight, bias = fit(kind, _features(kind, known, validation), validation, weights)
@@ -27,7 +27,7 @@ def fit_classifier(kind: str, validation: Scores, weights: Array) -> dict[str, A
 
 
 def classify(kind: str, classifier: Mapping[str, Any], scores: Scores) -> Probabilities:
-    """(videos, classes), by a classifier from `fit_classifier`."""
+    """Returns probabilities (videos, classes) from a classifier made by `fit_classifier`."""
     features = _features(kind, classifier, scores)
     return softmax(features @ np.array(classifier["weight"]) + classifier["bias"], axis=1)
 

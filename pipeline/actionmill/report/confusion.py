@@ -9,10 +9,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from actionmill.report.drawing import BLUE, INK, ORANGE, drawn, label, new_axes
+from actionmill.report.drawing import BLUE, INK, ORANGE, as_svg, new_axes, shorten_label
 from actionmill.report.predictions import Predictions
 
-MOST_NAMED = 20
+MAX_NAMED_CLASSES = 20
 _CELL_INCHES = 0.27
 _LETTER_INCHES = 0.07
 _MAP_INCHES = 5.4
@@ -22,14 +22,14 @@ _SMALLEST_DOT_POINTS = 1.8
 def named_classes(predictions: Predictions) -> list[int]:
     """All classes if they fit, else those of the most confused pairs."""
     every = range(len(predictions.classes))
-    if len(every) <= MOST_NAMED:
+    if len(every) <= MAX_NAMED_CLASSES:
         return list(every)
-    worst = list(dict.fromkeys(chain(*predictions.confused_pairs(), every)))[:MOST_NAMED]
+    worst = list(dict.fromkeys(chain(*predictions.confused_pairs(), every)))[:MAX_NAMED_CLASSES]
     return [number for number in clustered_classes(predictions) if number in worst]
 
 
 def clustered_classes(predictions: Predictions) -> list[int]:
-    """An order in which classes that are taken for each other are neighbours."""
+    """An order in which classes that are confused with each other are neighbours."""
     from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import
 
     shares = _shares(predictions)
@@ -37,11 +37,11 @@ def clustered_classes(predictions: Predictions) -> list[int]:
     return leaves_list(linkage(distances, "average")).tolist()
 
 
-@drawn
+@as_svg
 def named_matrix(predictions: Predictions, chosen: Sequence[int]) -> Axes:
     cells = np.ix_(chosen, chosen)
     counts, shares = predictions.confusion[cells], _shares(predictions)[cells]
-    names = [label(predictions.classes[number], 24) for number in chosen]
+    names = [shorten_label(predictions.classes[number], 24) for number in chosen]
     grid, margin = max(2.6, _CELL_INCHES * len(names)), _LETTER_INCHES * max(map(len, names))
     axes = new_axes(
         grid + margin + 0.5, grid + 0.75 * margin + 0.5, xlabel="Predicted", ylabel="True class"
@@ -60,14 +60,14 @@ def named_matrix(predictions: Predictions, chosen: Sequence[int]) -> Axes:
     return axes
 
 
-@drawn
+@as_svg
 def matrix_map(predictions: Predictions, order: Sequence[int]) -> Axes:
-    """Fills its figure to the edges, so that a page can tell the cell under the pointer."""
+    """Draws the whole matrix without margins, so that a page can find the cell at the pointer."""
     shares, count = _shares(predictions)[np.ix_(order, order)], len(order)
     axes = Figure((_MAP_INCHES, _MAP_INCHES)).add_axes((0, 0, 1, 1))
     rows, columns = np.nonzero(shares)
-    side = max(72 * _MAP_INCHES / count, _SMALLEST_DOT_POINTS)
-    axes.scatter(columns, rows, side**2, _colours(shares)[rows, columns], marker="s", linewidths=0)
+    width = max(72 * _MAP_INCHES / count, _SMALLEST_DOT_POINTS)
+    axes.scatter(columns, rows, width**2, _colours(shares)[rows, columns], marker="s", linewidths=0)
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     axes.set_axis_off()
     return axes
@@ -88,7 +88,7 @@ def _shares(predictions: Predictions) -> NDArray[np.float64]:
 
 
 def _colours(shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Right answers in blue and wrong ones in orange. The root keeps rare mistakes in sight."""
+    """Correct predictions in blue, mistakes in orange. The square root keeps rare ones visible."""
     colours = np.where(np.eye(len(shares))[..., None], to_rgba(BLUE), to_rgba(ORANGE))
     colours[..., 3] = 0.1 + 0.9 * np.sqrt(shares)
     colours[shares == 0] = to_rgba("#f3f5f8")

@@ -1,4 +1,4 @@
-"""The look that all figures share, and their form as SVG. Users' names stay text in it."""
+"""The style that all figures share, and their rendering as SVG. Names are never read as TeX."""
 
 import io
 import warnings
@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from actionmill.report.tables import printable
+from actionmill.report.tables import single_line
 
 BLUE, ORANGE, GREY, INK = "#1f5fa8", "#d1541c", "#8a93a0", "#1c2430"
 COLOURS = [BLUE, ORANGE, "#1b8a6b", "#8e5ab5", "#b08900", "#5b6675"]
@@ -43,11 +43,11 @@ class Drawing(NamedTuple):
     inches: float  # its width
 
 
-def drawn(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Drawing]:
-    """Runs a function that draws on `new_axes` in the shared style, and gives its figure."""
+def as_svg(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Drawing]:
+    """Makes a function that draws on `new_axes` use the shared style and return SVG."""
 
     @wraps(draw)
-    def as_svg(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Drawing:
+    def render(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Drawing:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), io.StringIO() as svg:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw text
             figure = draw(*args, **kwargs).figure
@@ -55,14 +55,14 @@ def drawn(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Drawing]:
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
             return Drawing(svg.getvalue(), figure.get_figwidth())
 
-    return as_svg
+    return render
 
 
 def new_axes(width: float = 3.6, height: float = 2.7, **settings: Any) -> Axes:
     return Figure((width, height), layout="constrained").add_subplot(**settings)
 
 
-def label(name: str, longest: int = _LONGEST_LABEL) -> str:
-    """Shortened in the middle, because variants and classes often differ at their ends."""
-    name, half = printable(name), longest // 2
+def shorten_label(name: str, longest: int = _LONGEST_LABEL) -> str:
+    """Cuts a long name in the middle, because variants and classes often differ at their ends."""
+    name, half = single_line(name), longest // 2
     return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"

@@ -5,22 +5,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from ruamel.yaml import YAML
 
 from actionmill.report import confusion, figures
 from actionmill.report.html import write_page
 from actionmill.report.media import Panel
-from actionmill.report.predictions import Answer, Predictions
+from actionmill.report.predictions import ClipPrediction, Predictions
 from actionmill.report.tables import Cell, Table
 
 Report = Mapping[str, Any]
 
 _PROTOCOLS = {
     "official": "the dataset's own lists",
-    "given": "your own training and test sides",
-    "by-source": "sources drawn whole",
+    "given": "your own training and test subsets",
+    "by-source": "a random split of whole sources",
     "group-kfold": "folds of whole sources",
-    "random": "clips drawn whatever their source",
+    "random": "a random split of clips, whatever their source",
     "kfold": "folds of clips, whatever their source",
 }
 
@@ -30,12 +31,12 @@ def write_experiment_page(
     report: Report,
     predictions: Predictions,
     *,
-    history: Sequence[Mapping[str, str]],
-    examples: Mapping[Answer, Sequence[Panel]],
+    history: pd.DataFrame,
+    examples: Mapping[ClipPrediction, Sequence[Panel]],
     frame_caps: Mapping[str, int],
     code: str,
 ) -> None:
-    is_large = len(predictions.classes) > confusion.MOST_NAMED
+    is_large = len(predictions.classes) > confusion.MAX_NAMED_CLASSES
     order = confusion.clustered_classes(predictions) if is_large else None
     streams = list(report["splits"][0]["pathways"])
     losses = {"loss": "training", "val_loss": "validation"}
@@ -46,14 +47,14 @@ def write_experiment_page(
         report=report,
         protocol=_PROTOCOLS.get(report["protocol"], ""),
         predictions=predictions,
-        sources=len({answer.source for answer in predictions.answers}),
+        sources=len(set(predictions.table["source"])),
         matrix=confusion.named_matrix(predictions, confusion.named_classes(predictions)),
         matrix_map=order and confusion.matrix_map(predictions, order),
         map_cells=order and confusion.map_cells(predictions, order),
-        most_named=confusion.MOST_NAMED,
+        most_named=confusion.MAX_NAMED_CLASSES,
         examples=examples,
-        loss=history and figures.curves(history, losses, "Loss"),
-        accuracy=history and figures.curves(history, accuracies, "Top-1 (%)"),
+        loss=len(history) and figures.curves(history, losses, "Loss"),
+        accuracy=len(history) and figures.curves(history, accuracies, "Top-1 (%)"),
         reliability=figures.reliability(predictions.calibration),
         streams=_streams_table(report, streams),
         cost=_cost_table(report),
@@ -102,7 +103,7 @@ def _cost_table(report: Report) -> Table:
 
 
 def _plain_name(report: Report) -> str:
-    """As params.yaml has it: without a protocol or a seed, which the settings hold."""
+    """The model's name in params.yaml, without a +protocol or +seed suffix."""
     return report["model"].partition("+")[0]
 
 

@@ -1,4 +1,4 @@
-"""Where a study's tables and figures lie, for use in a paper."""
+"""The paths of a study's exported tables (CSV, LaTeX) and figures (SVG)."""
 
 from dataclasses import dataclass
 from pathlib import Path

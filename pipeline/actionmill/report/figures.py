@@ -1,15 +1,15 @@
-"""The figures of one run, and those that set experiments side by side."""
+"""Training curves, the reliability diagram, and the figures that compare experiments."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle, groupby
-from operator import itemgetter
+from itertools import cycle
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from actionmill.evaluation.metrics import Calibration
-from actionmill.report.drawing import BLUE, COLOURS, GREY, INK, drawn, label, new_axes
+from actionmill.report.drawing import BLUE, COLOURS, GREY, INK, as_svg, new_axes, shorten_label
 
 Row = Mapping[str, Any]
 
@@ -18,33 +18,32 @@ _NOTABLE_LEAK = 0.01  # of the test clips
 _WIDE_COST_RATIO = 10
 
 
-@drawn
-def curves(history: Sequence[Mapping[str, str]], columns: Mapping[str, str], unit: str) -> Axes:
-    """A colour for each of the `columns` that the history has, and a line for each split."""
+@as_svg
+def curves(history: pd.DataFrame, columns: Mapping[str, str], unit: str) -> Axes:
+    """Plots a line per split for each of `columns` (column: legend) that `history` has."""
     axes, lines = new_axes(xlabel="Epoch", ylabel=unit), {}
     for (column, name), colour in zip(columns.items(), cycle(COLOURS)):
-        for _, rows in groupby(history, itemgetter("split")):
-            points = [(int(row["epoch"]), float(row[column])) for row in rows if row.get(column)]
-            if points:
-                marker = "." if len(points) <= _FEW_EPOCHS else ""
-                (lines[label(name)],) = axes.plot(
-                    *zip(*points, strict=True), color=colour, marker=marker, linewidth=1.3
+        if column in history:
+            for _, rows in history.dropna(subset=column).groupby("split"):
+                marker = "." if len(rows) <= _FEW_EPOCHS else ""
+                (lines[name],) = axes.plot(
+                    rows["epoch"], rows[column], color=colour, marker=marker, linewidth=1.3
                 )
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.legend(lines.values(), lines.keys())
     return axes
 
 
-@drawn
+@as_svg
 def reliability(bins: Calibration) -> Axes:
-    axes = new_axes(xlabel="Confidence (%)", ylabel="Right (%)", xlim=(0, 104), ylim=(-6, 108))
+    axes = new_axes(xlabel="Confidence (%)", ylabel="Accuracy (%)", xlim=(0, 104), ylim=(-6, 108))
     axes.plot([0, 100], [0, 100], color=GREY, linestyle="--", linewidth=1)
     axes.plot(bins.confidence, bins.accuracy, color=BLUE, linewidth=1)
     axes.scatter(bins.confidence, bins.accuracy, 8 + 130 * bins.clips / bins.clips.max(), BLUE)
     return axes
 
 
-@drawn
+@as_svg
 def ranking(rows: Sequence[Row]) -> Axes:
     """Each experiment's top-1 with its interval, and the paper's claim where it is comparable."""
     axes = new_axes(5.8, max(2, 1 + 0.3 * len(rows)), xlabel="Top-1 (%) with its 95% interval")
@@ -65,12 +64,14 @@ def ranking(rows: Sequence[Row]) -> Axes:
         )
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     key = "model" if len({row["dataset"] for row in rows}) == 1 else "experiment"
-    axes.set_yticks(range(len(rows)), [f"{label(r[key])}  ({n})" for n, r in enumerate(rows, 1)])
+    axes.set_yticks(
+        range(len(rows)), [f"{shorten_label(r[key])}  ({n})" for n, r in enumerate(rows, 1)]
+    )
     axes.set_ylim(len(rows) - 0.5, -0.5)
     return axes
 
 
-@drawn
+@as_svg
 def cost(rows: Sequence[Row]) -> Axes:
     """Top-1 against operations. The numbers and colours are those of `ranking`."""
     axes = new_axes(4.2, 2.6, xlabel="Billions of multiply-adds per sample", ylabel="Top-1 (%)")

@@ -1,4 +1,4 @@
-"""Fills the templates. Whatever they are given is escaped, and nothing is loaded from outside."""
+"""Renders the HTML templates. All content is escaped, and a page loads no other file."""
 
 from pathlib import Path
 from urllib.parse import quote
@@ -6,7 +6,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from actionmill.report.media import data_uri
-from actionmill.report.tables import span
+from actionmill.report.tables import format_interval
 from actionmill.storage.files import write_text
 
 _TEMPLATES = Environment(
@@ -19,7 +19,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "percent": "{:.1f}%".format,
     "thousands": "{:,}".format,
-    "span": span,
+    "interval": format_interval,
     "svg_address": lambda svg: data_uri("image/svg+xml", svg.encode()),
     "link": lambda path: quote(str(path), errors="surrogateescape"),
 }

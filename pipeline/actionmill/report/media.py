@@ -1,4 +1,4 @@
-"""Frames and clips, small enough to live inside a page."""
+"""Frames and clips, encoded small enough to embed in a page."""
 
 import base64
 import tempfile
@@ -15,7 +15,7 @@ from actionmill.video.flow.methods import Pixels
 from actionmill.video.packets import PackedVideo
 from actionmill.video.sizes import even
 
-_SIDE = 192
+_PANEL_HEIGHT = 192
 _FPS = 12
 _LONGEST_SECONDS = 6
 # Baseline H.264 in 4:2:0 is what every browser plays. The cap on its rate bounds the page's size.
@@ -26,17 +26,17 @@ class Panel(NamedTuple):
     title: str
     note: str
     address: str  # a data URI
-    aspect: float
+    aspect: float  # width over height
 
 
 def data_uri(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def fitted(image: Pixels) -> Pixels:
-    """At the size in which it is shown."""
+def resize_for_page(image: Pixels) -> Pixels:
+    """Scales a uint8 frame (h, w, 3) to fit a panel, with an even width and height."""
     height, width = image.shape[:2]
-    scale = min(_SIDE / height, 2 * _SIDE / width)
+    scale = min(_PANEL_HEIGHT / height, 2 * _PANEL_HEIGHT / width)
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     size = even(width * scale), even(height * scale)
     return np.asarray(cv2.resize(image, size, interpolation=method), np.uint8)
@@ -48,7 +48,7 @@ def clip_panel(video: PackedVideo) -> Panel:
     count = max(1, round(seconds * _FPS))
     indices = sampling.window(video.times, (whole - seconds) / 2, seconds, count)
     images = [
-        fitted(np.asarray(image.to_ndarray(format="rgb24"), np.uint8))
+        resize_for_page(np.asarray(image.to_ndarray(format="rgb24"), np.uint8))
         for image in video.frames_at(indices)
     ]
     note = f"the middle {seconds} s of {whole:.0f} s" if seconds < whole else f"{whole:.1f} s"
@@ -56,7 +56,7 @@ def clip_panel(video: PackedVideo) -> Panel:
 
 
 def panel(title: str, note: str, images: list[Pixels], fps: float) -> Panel:
-    """A still if there is one RGB frame, else a clip."""
+    """Encodes one RGB frame as a JPEG, or several as an MP4."""
     height, width = images[0].shape[:2]
     if len(images) == 1:
         bgr = cv2.cvtColor(images[0], cv2.COLOR_RGB2BGR)

@@ -1,12 +1,13 @@
-"""An experiment's answers on its test clips, all splits together, and where they go wrong."""
+"""An experiment's predictions on the test clips of all splits, and its mistakes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from actionmill.evaluation import metrics
@@ -15,10 +16,10 @@ from actionmill.storage.files import read_csv
 
 _PAIRS_SHOWN = 10
 _MISTAKES_SHOWN, _CLOSE_CALLS_SHOWN = 8, 3
-_SURE = 0.8
+_CONFIDENT = 0.8
 
 
-class Answer(NamedTuple):
+class ClipPrediction(NamedTuple):
     split: int
     clip: str
     label: int
@@ -27,31 +28,26 @@ class Answer(NamedTuple):
     source: str
 
 
+def read_predictions(path: Path) -> pd.DataFrame:
+    """Reads predictions.csv. Names stay strings, even NA, 007 or one that is not valid UTF-8."""
+    table = pd.DataFrame(read_csv(path), dtype=object).astype({"split": int, "probability": float})
+    return table.rename(columns={"video": "clip", "group": "source"})
+
+
 @dataclass(frozen=True)
 class Predictions:
     classes: Sequence[str]
-    answers: Sequence[Answer]
+    table: pd.DataFrame  # a row per test clip and split, with the columns of `ClipPrediction`
 
     @classmethod
     def read(cls, path: Path, classes: Sequence[str]) -> Self:
-        numbers = {name: number for number, name in enumerate(classes)}
-        answers = [
-            Answer(
-                int(row["split"]),
-                row["video"],
-                numbers[row["label"]],
-                numbers[row["predicted"]],
-                float(row["probability"]),
-                row["group"],
-            )
-            for row in read_csv(path)
-        ]
-        return cls(classes, answers)
+        table, numbers = read_predictions(path), {name: n for n, name in enumerate(classes)}
+        table[["label", "predicted"]] = table[["label", "predicted"]].map(numbers.__getitem__)
+        return cls(classes, table)
 
-    @cached_property
+    @property
     def _predicted_and_labels(self) -> tuple[metrics.Labels, metrics.Labels]:
-        predicted, labels = np.array([(each.predicted, each.label) for each in self.answers]).T
-        return predicted, labels
+        return self.table["predicted"].to_numpy(), self.table["label"].to_numpy()
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -64,18 +60,19 @@ class Predictions:
 
     @cached_property
     def calibration(self) -> metrics.Calibration:
-        right = np.equal(*self._predicted_and_labels)
-        return metrics.calibration([each.probability for each in self.answers], right)
+        return metrics.calibration(self.table["probability"], np.equal(*self._predicted_and_labels))
 
-    def worth_watching(self) -> list[Answer]:
-        """The most confident mistakes or, if there is none, the closest calls."""
-        rising = sorted(self.answers, key=lambda each: each.probability)
-        if wrong := [each for each in reversed(rising) if each.predicted != each.label]:
-            return _one_per_source(wrong)[:_MISTAKES_SHOWN]
-        return _one_per_source(a for a in rising if a.probability < _SURE)[:_CLOSE_CALLS_SHOWN]
+    def select_examples(self) -> list[ClipPrediction]:
+        """The most confident mistakes or, without any, the closest calls; one per source."""
+        rising = self.table.sort_values("probability", kind="stable")
+        rows, count = rising[rising["predicted"] != rising["label"]][::-1], _MISTAKES_SHOWN
+        if rows.empty:
+            rows, count = rising[rising["probability"] < _CONFIDENT], _CLOSE_CALLS_SHOWN
+        chosen = rows.drop_duplicates("source").head(count)
+        return [ClipPrediction(*row) for row in chosen.itertuples(index=False)]
 
     def confused_pairs(self) -> list[tuple[int, int]]:
-        """Each true class and wrong answer that occurred, the most frequent first."""
+        """Each (true class, wrong prediction) that occurred, the most frequent first."""
         pairs = [(label, predicted) for label, predicted in np.argwhere(self.errors).tolist()]
         return sorted(pairs, key=lambda pair: -self.errors[pair])
 
@@ -92,7 +89,9 @@ class Predictions:
         return Table("pairs", "Most confused pairs", "", rows)
 
     def class_table(self) -> Table:
-        figures = metrics.per_class(*self._predicted_and_labels, len(self.classes))
+        by_class = metrics.per_class(*self._predicted_and_labels, len(self.classes))
+        # Without rounding, 23 of 80 is 28.7499... and would be shown as 28.7.
+        figures = {name: values.round(9) for name, values in by_class.items()}
         tested, guessed = self.confusion.sum(1).tolist(), self.confusion.sum(0).tolist()
         rows: list[dict[str, Cell]] = [
             {
@@ -111,11 +110,3 @@ class Predictions:
     def _usual_mistake(self, label: int) -> str | None:
         row = self.errors[label]
         return f"{self.classes[row.argmax()]} ({row.max()})" if row.any() else None
-
-
-def _one_per_source(answers: Iterable[Answer]) -> list[Answer]:
-    """A source's other clips would show the same again."""
-    by_source: dict[str, Answer] = {}
-    for answer in answers:
-        by_source.setdefault(answer.source, answer)
-    return list(by_source.values())

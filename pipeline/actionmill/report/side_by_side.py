@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from actionmill.report import figures
-from actionmill.report.comparison import Contender, against_first, compare
+from actionmill.report.comparison import Experiment, compare, pair_with_first
 from actionmill.report.drawing import Drawing
 from actionmill.report.exports import Exports
-from actionmill.report.study import row_of, study_tables
+from actionmill.report.study import study_tables, summarise_experiment
 from actionmill.report.tables import Table
 from actionmill.storage.files import write_text
 
@@ -26,11 +26,14 @@ class SideBySide(NamedTuple):
         return cls([row["experiment"] for row in rows], list(study_tables(summary)), drawings)
 
     @classmethod
-    def ranked(cls, contenders: Iterable[Contender]) -> Self:
-        """The best first, and tested against each other one: all pairs would drown a real lead."""
-        ranked = sorted(contenders, key=lambda contender: -contender.reports[0]["top1"])
-        rows = [row_of(contender, None) for contender in ranked]
-        pairs = [(other, best) for best, other in against_first(ranked)]
+    def ranked(cls, experiments: Iterable[Experiment]) -> Self:
+        """Sorts by top-1 and tests the best against each other experiment.
+
+        Correcting for all pairs would hide real differences.
+        """
+        ranked = sorted(experiments, key=lambda experiment: -experiment.reports[0]["top1"])
+        rows = [summarise_experiment(experiment, None) for experiment in ranked]
+        pairs = [(other, best) for best, other in pair_with_first(ranked)]
         whole = cls.of_study({"rows": rows, "comparisons": compare(pairs)})
         return whole._replace(tables=[table.without(_NOT_IN_OVERVIEW) for table in whole.tables])
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from actionmill.config.settings import Study
 from actionmill.models.catalog import Paper
-from actionmill.report.comparison import Contender, against_first, compare
-from actionmill.report.tables import Table, span
+from actionmill.report.comparison import Experiment, compare, pair_with_first
+from actionmill.report.tables import Table, format_interval
 
 FORMAT = 1
-_FIGURES = {
+_METRICS = {
     "top1": "Top-1",
     "mean_class_accuracy": "Mean class accuracy",
     "top5": "Top-5",
@@ -22,34 +22,39 @@ _FIGURES = {
 
 
 def summarise_study(
-    name: str, study: Study, contenders: Sequence[Contender], papers: Mapping[str, Paper | None]
+    name: str, study: Study, experiments: Sequence[Experiment], papers: Mapping[str, Paper | None]
 ) -> dict[str, Any]:
-    pairs = against_first(contenders) if study.compare == "first" else combinations(contenders, 2)
+    pairs = (
+        pair_with_first(experiments) if study.compare == "first" else combinations(experiments, 2)
+    )
     return {
         "format": FORMAT,
         "study": name,
         "about": study.about,
-        "rows": [row_of(contender, papers[contender.name]) for contender in contenders],
+        "rows": [
+            summarise_experiment(experiment, papers[experiment.name]) for experiment in experiments
+        ],
         "comparisons": compare(pairs),
     }
 
 
-def row_of(contender: Contender, paper: Paper | None) -> dict[str, Any]:
-    reports, first = contender.reports, contender.reports[0]
+def summarise_experiment(experiment: Experiment, paper: Paper | None) -> dict[str, Any]:
+    """One row of a study's JSON: the metrics in percent, averaged over the seeds."""
+    reports, first = experiment.reports, experiment.reports[0]
     splits = [split for report in reports for split in report["splits"]]
-    averaged = [*_FIGURES, "top2", "top3", "top4", "majority_baseline"]
+    averaged = [*_METRICS, "top2", "top3", "top4", "majority_baseline"]
     claim = paper.claims.get(first["dataset"]) if paper else None
     return {
-        "experiment": contender.name,
+        "experiment": experiment.name,
         "dataset": first["dataset"],
-        "model": contender.name.removeprefix(f"{first['dataset']}_"),
+        "model": experiment.name.removeprefix(f"{first['dataset']}_"),
         "protocol": first["protocol"],
         "seeds": [report["settings"]["train"]["seed"] for report in reports],
         **{
             key: None if first[key] is None else fmean(report[key] for report in reports)
             for key in averaged
         },
-        "top1_interval": contender.interval,
+        "top1_interval": experiment.interval,
         "top1_sd": stdev(report["top1"] for report in reports) if len(reports) > 1 else None,
         "published": first["published"],
         "claim": {"top1": claim, "protocol": paper.protocol} if paper and claim else None,
@@ -72,22 +77,22 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
         "results",
         "Results",
         "Percent, the mean over splits and seeds; SD is top-1's over the seeds, and the interval "
-        "includes it. The majority baseline always answers the most frequent class. Leaked counts "
-        "the test clips with a sibling in training. Published is the paper's claim, given only "
-        "for a whole run with the paper's settings and protocol.",
+        "includes it. The majority baseline always predicts the most frequent class. Leaked counts "
+        "the test clips with a same-source clip or a copy in training. Published is the paper's "
+        "claim, given only for a whole run with the paper's settings and protocol.",
         [
             {
                 "Dataset": row["dataset"],
                 "Model": row["model"],
                 "Protocol": row["protocol"],
                 "Top-1": row["top1"],
-                "95% interval": span(row["top1_interval"]),
+                "95% interval": format_interval(row["top1_interval"]),
                 "SD": row["top1_sd"],
                 "Majority baseline": row["majority_baseline"],
                 "Published": row["published"] and str(row["published"]),
                 "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
                 "Leaked": f"{row['n_test_with_sibling_in_training']:,} of {row['n_test']:,}",
-                **{title: row[key] for key, title in _FIGURES.items() if key != "top1"},
+                **{title: row[key] for key, title in _METRICS.items() if key != "top1"},
                 "Parameters (M)": f"{row['parameters'] / 1e6:.3g}",
                 "GMAC": f"{row['gmacs']:.3g}",
                 "Each pathway": _each_pathway(row["pathways"]),

@@ -29,6 +29,8 @@ _TOLERATED_SHARE = 0.005
 
 @dataclass(frozen=True)
 class SplitResult:
+    """One split's model card, test scores and fused probabilities (videos, classes)."""
+
     card: Mapping[str, Any]
     scores: Scores
     fused: Probabilities
@@ -103,19 +105,19 @@ def summarise(
 
 def _interval(index: Index, results: Sequence[SplitResult]) -> tuple[float, float] | None:
     groups = {clip.name: clip.group for clip in index.clips}
-    trials = [
+    tested = [
         (row.argmax() == label, groups[clip], result.card["split"])
         for result in results
         for clip, label, row in result.tested()
     ]
-    return accuracy_interval(*zip(*trials, strict=True))
+    return accuracy_interval(*zip(*tested, strict=True))
 
 
 def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
     card, scores = result.card, result.scores
     fused, labels = result.fused, scores.labels
     seen = card["trained_on"] | card["validated_on"]
-    sources = {mark for clip in index.clips if clip.name in seen for mark in _marks(clip)}
+    sources = {mark for clip in index.clips if clip.name in seen for mark in _source_keys(clip)}
     test = index.on(card["split"], [TEST])
     return {
         "split": card["split"],
@@ -132,13 +134,15 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
         "n_train": len(card["trained_on"]),
         "n_val": len(card["validated_on"]),
         "n_test": len(labels),
-        "n_test_with_sibling_in_training": sum(not sources.isdisjoint(_marks(c)) for c in test),
+        "n_test_with_sibling_in_training": sum(
+            not sources.isdisjoint(_source_keys(c)) for c in test
+        ),
         "training": card["training"],
     }
 
 
-def _marks(clip: Clip) -> tuple[object, ...]:
-    """What a clip has in common with its siblings and its copies."""
+def _source_keys(clip: Clip) -> tuple[object, ...]:
+    """Clips that share one of these keys have the same source or are copies."""
     return clip.group, clip.footage
 
 
@@ -161,8 +165,8 @@ def _gaps(
 
 def _absent_classes(index: Index, splits: Sequence[int]) -> Iterator[str]:
     for split in splits:
-        for name, sides in {"training": [TRAIN, VAL], "test": [TEST]}.items():
-            present = {clip.label for clip in index.on(split, sides)}
+        for name, subsets in {"training": [TRAIN, VAL], "test": [TEST]}.items():
+            present = {clip.label for clip in index.on(split, subsets)}
             if absent := [label for label in index.classes if label not in present]:
                 yield f"Split {split} has no {name} clip of: {', '.join(absent)}."
 
@@ -172,7 +176,7 @@ def _leaks(index: Index, splits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         leaked = split["n_test_with_sibling_in_training"]
         if leaked or index.protocol in CLIP_WISE:
             yield (
-                f"Split {split['split']}: {leaked} of {split['n_test']} test clips have a sibling "
-                "from their source, or a copy, in training"
+                f"Split {split['split']}: {leaked} of {split['n_test']} test clips have a "
+                "same-source clip or a copy in training"
                 + (", which inflates the score." if leaked else ".")
             )

@@ -1,4 +1,4 @@
-"""A table of figures, and its forms as text. Users' names stay text in each."""
+"""Formats a result table as CSV, LaTeX or Markdown, escaping users' names in each."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +10,7 @@ from actionmill.storage.files import write_csv
 
 Cell = str | float | int | None
 
-_FIGURE = re.compile(r"[-\d.,e]*\d( (of|to) [\d.,]+)?")  # such as 1e-05, or 3 of 1,530
+_NUMERIC = re.compile(r"[-\d.,e]*\d( (of|to) [\d.,]+)?")  # such as 1e-05, or 3 of 1,530
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # At the start of a row, the line break before it would take these for its own.
@@ -36,11 +36,12 @@ class Table:
     def header(self) -> list[str]:
         return list(self.rows[0])
 
-    def shown_rows(self) -> list[list[str]]:
-        return [[shown(cell) for cell in row.values()] for row in self.rows]
+    def formatted_rows(self) -> list[list[str]]:
+        return [[format_cell(cell) for cell in row.values()] for row in self.rows]
 
-    def holds_figures(self, column: str) -> bool:
-        return all(_FIGURE.fullmatch(shown(row[column]) or "0") for row in self.rows)
+    def is_numeric(self, column: str) -> bool:
+        """Whether a column is aligned right and sorted by value."""
+        return all(_NUMERIC.fullmatch(format_cell(row[column]) or "0") for row in self.rows)
 
     def without(self, columns: Collection[str]) -> Self:
         kept = [name for name in self.header if name not in columns]
@@ -54,9 +55,9 @@ class Table:
 
     def latex(self) -> str:
         def line(cells: Iterable[str]) -> str:
-            return " & ".join(map(latex_text, cells)) + r" \\"
+            return " & ".join(map(escape_latex, cells)) + r" \\"
 
-        alignment = "".join("r" if self.holds_figures(name) else "l" for name in self.header)
+        alignment = "".join("r" if self.is_numeric(name) else "l" for name in self.header)
         lines = [
             f"% {self.caption}",
             r"% Needs \usepackage{booktabs}.",
@@ -64,7 +65,7 @@ class Table:
             r"\toprule",
             line(self.header),
             r"\midrule",
-            *map(line, self.shown_rows()),
+            *map(line, self.formatted_rows()),
             r"\bottomrule",
             r"\end{tabular}",
         ]
@@ -72,31 +73,35 @@ class Table:
 
     def markdown(self) -> str:
         def line(cells: Iterable[str]) -> str:
-            return f"| {' | '.join(map(markdown_text, cells))} |"
+            return f"| {' | '.join(map(escape_markdown, cells))} |"
 
-        lines = [line(self.header), "|---" * len(self.header) + "|", *map(line, self.shown_rows())]
+        lines = [
+            line(self.header),
+            "|---" * len(self.header) + "|",
+            *map(line, self.formatted_rows()),
+        ]
         return "\n".join([f"## {self.title}", "", *lines, "", self.caption, ""])
 
 
-def shown(cell: Cell) -> str:
+def format_cell(cell: Cell) -> str:
     if cell is None:
         return ""
     return f"{cell:.1f}" if isinstance(cell, float) else str(cell)
 
 
-def span(interval: Sequence[float] | None) -> str | None:
+def format_interval(interval: Sequence[float] | None) -> str | None:
     return " to ".join(f"{end:.1f}" for end in interval) if interval else None
 
 
-def printable(text: str) -> str:
-    """On one line, without the control characters and broken bytes that a file's name may hold."""
+def single_line(text: str) -> str:
+    """Collapses whitespace, and replaces control characters and undecodable bytes by U+FFFD."""
     return "".join(c if c.isprintable() else "\ufffd" for c in " ".join(text.split()))
 
 
-def latex_text(text: str) -> str:
-    escaped = "".join(_LATEX.get(character, character) for character in printable(text))
+def escape_latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(character, character) for character in single_line(text))
     return re.sub("-(?=-)", "-{}", escaped)  # or two hyphens would join into a dash
 
 
-def markdown_text(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and knowing their content without reading them again."""
+"""Atomic writes of text, JSON and CSV files, and cached SHA-256 digests."""
 
 import csv
 import glob
@@ -18,7 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name that becomes `path` on success.
+    """Yields a temporary path, which is renamed to `path` if the block succeeds.
 
     Never writing in place also protects DVC's cache, of which `path` may be a link.
     """
@@ -56,7 +56,7 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def stored_json(path: Path, supported: int, remedy: str) -> Iterator[dict[str, Any]]:
-    """A versioned file's content. Whatever shows it to be malformed, also in the block, says so."""
+    """Yields a versioned JSON file's content. A bad key or type in the block counts as damage."""
     try:
         content = read_json(path)
         check_format(path, content.pop("format"), supported)
@@ -76,6 +76,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def as_text(cell: object) -> object:
+    """Escapes a string that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
@@ -100,6 +101,7 @@ def file_digest(path: Path | str) -> str:
 
 @contextmanager
 def remembered_digests(memo: Path) -> Iterator["DigestMemo"]:
+    """Yields the digests cached in the file `memo`, and saves any new ones afterwards."""
     known: dict[str, list[Any]] = {}
     with suppress(FileNotFoundError, AttributeError, ValueError):
         known = {path: row for path, row in read_json(memo).items() if isinstance(row, list)}
@@ -124,7 +126,7 @@ class DigestMemo:
     def of(self, path: str) -> tuple[int, str]:
         """A file's size and digest."""
         stat = os.stat(path)  # noqa: PTH116 (a Path for each of 260,000 videos takes seconds)
-        # The change time gives away a replacement that kept the size and modification time.
+        # The change time reveals a replacement that kept the size and modification time.
         signature = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
         if self.known.get(path, [])[:-1] != signature:
             self.known[path] = [*signature, file_digest(path)]

@@ -6,7 +6,7 @@ function sortBy(heading) {
   for (const other of heading.parentElement.children) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const number = (text) => parseFloat(text.replaceAll(",", ""));
-  const compare = heading.matches(".figure")
+  const compare = heading.matches(".numeric")
     ? (a, b) => number(a) - number(b)
     : new Intl.Collator(undefined, { numeric: true }).compare;
   const rows = [...body.rows].sort((...pair) => {

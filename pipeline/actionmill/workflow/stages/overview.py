@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 
-from actionmill.report.comparison import Contender
+from actionmill.report.comparison import Experiment
 from actionmill.report.html import write_page
 from actionmill.report.side_by_side import SideBySide
 from actionmill.storage.files import read_json
@@ -22,9 +22,9 @@ def run(job: OverviewJob, context: Context) -> None:
         elif "study" in wildcards_of(path):
             studies.append(read_json(path))
         else:
-            contender = Contender(path.stem, [ReportFiles(path)])
-            datasets[contender.reports[0]["dataset"]].append(contender)
-    compared = {name: SideBySide.ranked(contenders) for name, contenders in datasets.items()}
+            experiment = Experiment(path.stem, [ReportFiles(path)])
+            datasets[experiment.reports[0]["dataset"]].append(experiment)
+    compared = {name: SideBySide.ranked(experiments) for name, experiments in datasets.items()}
     write_page(
         job.page, "overview", datasets=compared, studies=studies, links=links, stale=job.stale
     )

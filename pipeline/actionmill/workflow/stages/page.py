@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 
+import pandas as pd
+
 from actionmill.models.model_settings import Model
 from actionmill.report.experiment_page import write_experiment_page
 from actionmill.report.media import Panel, clip_panel
-from actionmill.report.predictions import Answer, Predictions
+from actionmill.report.predictions import ClipPrediction, Predictions
 from actionmill.storage.files import read_csv, read_json
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
@@ -19,7 +21,9 @@ log = logging.getLogger(__name__)
 def run(job: PageJob, context: Context) -> None:
     report = read_json(job.files.summary)
     predictions = Predictions.read(job.files.predictions, report["classes"])
-    examples: dict[Answer, list[Panel]] = {answer: [] for answer in predictions.worth_watching()}
+    examples: dict[ClipPrediction, list[Panel]] = {
+        each: [] for each in predictions.select_examples()
+    }
     if job.frames and examples:
         examples.update(
             _panels(list(examples), job.frames, job.folders, job.model, job.code, context.cores)
@@ -28,7 +32,7 @@ def run(job: PageJob, context: Context) -> None:
         job.page,
         report,
         predictions,
-        history=read_csv(job.files.curves),
+        history=pd.DataFrame(read_csv(job.files.curves)).apply(pd.to_numeric, errors="coerce"),
         examples=examples,
         frame_caps=read_json(job.folders[min(job.folders)].card)["frames"],
         code=job.code,
@@ -37,24 +41,24 @@ def run(job: PageJob, context: Context) -> None:
 
 
 def _panels(
-    answers: Sequence[Answer],
+    examples: Sequence[ClipPrediction],
     frames: ShardSet,
     folders: Mapping[int, RunFolder],
     model: Model,
     code: str,
     cores: int,
-) -> Iterator[tuple[Answer, list[Panel]]]:
+) -> Iterator[tuple[ClipPrediction, list[Panel]]]:
     # Only here: these take longer to import than the rest of the page takes to build.
     import torch
 
     from actionmill.models.saved import load_model
-    from actionmill.report.model_inputs import seen_panels
+    from actionmill.report.model_inputs import input_panels
     from actionmill.workflow.stages.common import check_code
 
     check_code(model, code)
     torch.set_num_threads(cores)
-    for split in {answer.split for answer in answers}:
+    for split in {example.split for example in examples}:
         network, _ = load_model(folders[split])
-        for answer in (each for each in answers if each.split == split):
-            video = shard_holding(answer.clip, frames).video(answer.clip)
-            yield answer, [clip_panel(video), *seen_panels(network, model.inputs, video, answer)]
+        for example in (each for each in examples if each.split == split):
+            video = shard_holding(example.clip, frames).video(example.clip)
+            yield example, [clip_panel(video), *input_panels(network, model.inputs, video, example)]

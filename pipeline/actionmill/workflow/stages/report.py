@@ -3,11 +3,13 @@
 import logging
 from dataclasses import asdict
 
+import pandas as pd
+
 from actionmill.datasets.index import Index
 from actionmill.report.predictions import Predictions
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
-from actionmill.storage.files import read_csv, write_csv, write_json
+from actionmill.storage.files import read_csv, write_csv, write_json, write_text
 from actionmill.storage.model_folder import Inference, mark_finished
 from actionmill.workflow.jobs import Context, ReportJob
 
@@ -49,11 +51,8 @@ def run(job: ReportJob, context: Context) -> None:
         for result, folder in zip(results, job.folders, strict=True)
         for row in read_csv(folder.history)
     ]
-    write_csv(
-        job.files.curves,
-        list(curves[0]) if curves else ["split", "epoch", "loss"],
-        (row.values() for row in curves),
-    )
+    history = pd.DataFrame(curves or {"split": [], "epoch": [], "loss": []})
+    write_text(job.files.curves, history.to_csv(index=False, lineterminator="\r\n"))
     write_json(
         job.files.metrics, {name: report[name] for name in HEADLINE if report[name] is not None}
     )

@@ -2,9 +2,9 @@
 
 import logging
 
-from actionmill.report.comparison import Contender
+from actionmill.report.comparison import Experiment
 from actionmill.report.study import study_tables, summarise_study
-from actionmill.report.tables import markdown_text
+from actionmill.report.tables import escape_markdown
 from actionmill.storage.files import write_json, write_text
 from actionmill.workflow.jobs import Context, StudyJob
 
@@ -12,10 +12,10 @@ log = logging.getLogger(__name__)
 
 
 def run(job: StudyJob, context: Context) -> None:
-    contenders = [Contender(name, per_seed) for name, per_seed in job.reports.items()]
-    summary = summarise_study(job.files.name, job.study, contenders, job.papers)
+    experiments = [Experiment(name, per_seed) for name, per_seed in job.reports.items()]
+    summary = summarise_study(job.files.name, job.study, experiments, job.papers)
     tables = list(study_tables(summary))
-    heading = f"# {job.files.name}\n\n{markdown_text(job.study.about)}".strip() + "\n"
+    heading = f"# {job.files.name}\n\n{escape_markdown(job.study.about)}".strip() + "\n"
     write_text(job.files.markdown, "\n".join([heading, *(table.markdown() for table in tables)]))
     write_json(job.files.summary, summary)
-    log.info("the tables of %d experiments are in %s", len(contenders), job.files.markdown)
+    log.info("the tables of %d experiments are in %s", len(experiments), job.files.markdown)
