@@ -85,7 +85,7 @@ def eager_step(name: str, video: Path) -> Work:
     optimizer = (
         torch.optim.SGD(learning, 1e-3, 0.9) if is_sgd else torch.optim.AdamW(learning, 1e-4)
     )
-    feeds = samples.source.inputs.items()
+    feeds = samples.reader.inputs.items()
     inputs = {each: feed.batch(planes[each]).contiguous().to(DEVICE) for each, feed in feeds}
     labels, torch.backends.cudnn.benchmark = labels.to(DEVICE), True
 

@@ -51,7 +51,7 @@ def network_and_samples(name, folder):
 
 def plain_step(network, samples, batch, device, dtype=None):
     """The loss, and all gradients as one vector."""
-    network, feeds = copy.deepcopy(network).to(device), samples.source.inputs
+    network, feeds = copy.deepcopy(network).to(device), samples.reader.inputs
     inputs = {n: feeds[n].batch(on_device(batch[0][n], device)).contiguous() for n in feeds}
     with torch.autocast(device.type, dtype, enabled=bool(dtype)):
         outputs = network(inputs)

@@ -168,7 +168,8 @@ class Noise:
     def __init__(self, **training):
         self.training = Training(**{"epochs": 1, "lr": 0.1, "batch_size": 4, **training})
         self.batch_size, self.clips = 4, range(4)
-        self.source = SimpleNamespace(feeds={"clip": SimpleNamespace(batch=lambda parts: parts[0])})
+        kind = SimpleNamespace(batch=lambda parts: parts[0], shape=(3, 4, 16, 16))
+        self.reader = SimpleNamespace(inputs={"clip": kind})
         clips = torch.randn(4, 3, 4, 16, 16, generator=torch.Generator().manual_seed(0))
         self.batch = {"clip": [clips]}, torch.tensor([0, 1, 1, 0])
 

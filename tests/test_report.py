@@ -19,7 +19,9 @@ PAPER = Paper({"hmdb51": 78.6}, ())
 def hmdb_index(count=6766, left_out=()):
     """Each clip is a test clip in one of the three splits, and its own source."""
     subsets = [("test", "train", "train"), ("train", "test", "train"), ("train", "train", "test")]
-    clips = [Clip(f"{n}", ("ab"[n % 2],), f"{n}", subsets[n % 3], sha256=f"{n}") for n in range(count)]
+    clips = [
+        Clip(f"{n}", ("ab"[n % 2],), f"{n}", subsets[n % 3], sha256=f"{n}") for n in range(count)
+    ]
     return Index("official", clips, list(left_out))
 
 

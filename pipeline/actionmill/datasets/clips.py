@@ -64,8 +64,8 @@ def is_single_label(clips: Iterable[Clip]) -> bool:
 Span = tuple[str, float, float | None]  # a video's SHA-256, start and end (seconds; None: its end)
 
 
-def seen_in(name: str, sha256: str) -> Span:
-    """The footage of the clip with that name."""
+def parse_span(name: str, sha256: str) -> Span:
+    """Returns the part of a video that the clip with that name shows."""
     found = re.search(r"#t=([\d.e+-]+),(?:None|([\d.e+-]+))$", name)
     return (
         (sha256, float(found[1]), float(found[2]) if found[2] else None)
@@ -74,8 +74,8 @@ def seen_in(name: str, sha256: str) -> Span:
     )
 
 
-def overlapping(clips: Iterable[Clip], seen: Iterable[Seen]) -> list[Clip]:
-    """The clips that share frames with what a model has seen, under whatever name."""
+def find_overlapping(clips: Iterable[Clip], seen: Iterable[Span]) -> list[Clip]:
+    """Returns the clips that share frames with what a model has seen, under whatever name."""
     spans = defaultdict(list)
     for sha256, start, end in seen:
         spans[sha256].append((start, end or math.inf))

@@ -13,7 +13,7 @@ def describe(report: Mapping[str, Any]) -> str:
         [
             f"{report['model']} on {report['dataset']}: top-1 {report['top1']:.1f}% "
             f"of {tested} test clips{claim}",
-            f"  Always predicting the most frequent class gives {report['majority_baseline']:.1f}%. "
+            f"  Always answering the most common class gives {report['majority_baseline']:.1f}%. "
             f"Mean class accuracy is {report['mean_class_accuracy']:.1f}%.",
             f"  Videos: {videos}.",
             *(f"  {shorten(note, 200)}" for note in report["notes"]),

@@ -1,7 +1,7 @@
 """Generates the demo dataset: moving figures whose class no single frame gives away.
 
-Shape, colour, size, angle and place are sampled in the same way for all classes, and figures that leave the
-frame come back at the opposite edge, so only their motion differs.
+Shape, colour, size, angle and place are sampled in the same way for all classes, and figures that
+leave the frame come back at the opposite edge, so only their motion differs.
 """
 
 from collections.abc import Iterator

@@ -17,7 +17,7 @@ def storage_keys(clip: Clip) -> list[str]:
 
 
 def look_up_subsets(clips: Sequence[Clip], assigned: Mapping[str, str]) -> dict[int, str]:
-    """Returns the stored subset of each row that has one, by the first of its keys that is known."""
+    """Returns the stored subset of each row that has one, by the first of its known keys."""
     subsets = (next(filter(None, map(assigned.get, storage_keys(clip))), "") for clip in clips)
     return {row: subset for row, subset in enumerate(subsets) if subset}
 
