@@ -116,7 +116,8 @@ def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obj
     import pandas as pd  # slow to import, and planning reads no table
 
     # Arrow-backed strings cannot hold file names that are not UTF-8, but objects can.
-    table = pd.DataFrame([list(map(as_text, row)) for row in rows], columns=columns, dtype=object)
+    cells = [list(map(as_text, row)) for row in rows]
+    table = pd.DataFrame(cells, columns=list(columns), dtype=object)
     with replacing(path) as temporary:
         table.to_csv(temporary, index=False, lineterminator="\r\n", errors="surrogateescape")
 

@@ -32,8 +32,8 @@ def scan(root: Path) -> Listing:
     return listing
 
 
-def videos_in(paths: Iterable[Path]) -> list[Path]:
-    """The files given, and the videos under the folders given."""
+def find_videos(paths: Iterable[Path]) -> list[Path]:
+    """Returns the files given, and the videos under the folders given."""
     videos = []
     for path in paths:
         if not path.exists():
@@ -45,8 +45,8 @@ def videos_in(paths: Iterable[Path]) -> list[Path]:
     return videos
 
 
-def folded(name: str) -> str:
-    """The same for spellings that differ in case, or where macOS has split the accents."""
+def fold_name(name: str) -> str:
+    """Returns one form for spellings that differ in case, or whose accents macOS has split."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

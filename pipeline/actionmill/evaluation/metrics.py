@@ -29,8 +29,8 @@ def top_k(probabilities: Probabilities, targets: Targets, k: int) -> float:
     """
     truth = multi_hot(targets, probabilities.shape[1])
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
-    hits = np.take_along_axis(truth, best, axis=1).any(axis=1)[truth.any(axis=1)]
-    return 100 * float(hits.mean()) if len(hits) else float("nan")
+    hits = np.take_along_axis(truth, best, axis=1)[truth.any(axis=1)].any(axis=1)
+    return 100 * float(hits.mean()) if hits.size else float("nan")
 
 
 def mean_class_accuracy(probabilities: Probabilities, labels: Labels) -> float:

@@ -68,8 +68,8 @@ def _match(
     for label, name, split, subset in entries:
         if subsets[label, name][split] not in ("", subset):
             raise InputError(
-                f"{listing.root}: the lists of split {split + 1} put {name} in train and in test. "
-                "Unpack the official lists again."
+                f"{listing.root}: the lists of split {split + 1} put {name} in "
+                "both train and test. Unpack the official lists again."
             )
         subsets[label, name][split] = subset
     unmatched: dict[str, list[str]] = defaultdict(list)
