@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+INSTALL = echo "Installing the packages, which takes a few minutes. The log is .venv/install.log."; \
+	$(BIN)/python -m pip install --editable $(1) >.venv/install.log 2>&1 || \
+	{ tail -n 20 .venv/install.log; exit 1; }
 
 .PHONY: demo test lint bench verify slurm-start slurm-stop ffmpeg unar chromium
 
 demo: .venv/installed
-	$(BIN)/snakemake --quiet rules host -- demo
+	@$(BIN)/snakemake demo
 
 test: .venv/installed-dev ffmpeg unar chromium
 	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
@@ -28,15 +31,15 @@ slurm-start slurm-stop:
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "actionmill needs Python 3.11 or later: make PYTHON=python3.12 ..."; exit 1; }
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable .
-	touch $@
+	@$(call INSTALL,.)
+	@touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable '.[$*]'
-	touch $@ .venv/installed
+	@$(call INSTALL,'.[$*]')
+	@touch $@ .venv/installed
 
 ffmpeg: OTHERWISE = 'conda install ffmpeg'
 unar: OTHERWISE = 'conda install unrar'

@@ -1,10 +1,9 @@
 """Several processes in one job, and several jobs on one machine."""
 
 import os
-import subprocess
-import sys
 from contextlib import ExitStack
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load
@@ -55,6 +54,8 @@ def test_two_ranks_train_and_score_as_one_process_does(project):
     alone = results()
     project.set("runtime", {"devices": 2, "device": "cpu"})
     output = project.run("snakemake", "reports/my_set_frozen.json", "--forcerun", "train", "score")
+    assert "epoch" not in output
+    output = (project.root / "logs/train/my_set_frozen/split1.log").read_text()
     assert output.count("2 × cpu") == output.count("epoch 3/3") == 1
     torch.testing.assert_close(results(), alone, atol=1e-5, rtol=1e-4)
     project.set("runtime.devices", 3)
@@ -84,9 +85,36 @@ def test_jobs_get_distinct_gpus_from_those_that_the_user_allows(monkeypatch, tmp
     assert threads == [8, 16, 32]
 
 
-def test_one_failed_process_ends_the_others(monkeypatch):
-    monkeypatch.setattr(launch.signal, "signal", lambda *_: None)
-    scripts = "import time; time.sleep(99)", "raise SystemExit(3)"
-    waiting, failing = (subprocess.Popen([sys.executable, "-c", script]) for script in scripts)
-    assert launch._wait([waiting, failing]) == 3
-    assert waiting.wait(5) < 0
+TERMINATES_ONCE = """
+def terminate_once(layer, inputs, output, calls=[]):
+    calls.append(None)
+    if len(calls) == 3:
+        os.kill(os.getppid(), 15)
+"""
+
+
+@pytest.mark.parametrize(
+    ("second_rank", "said"),
+    [
+        ("raise InputError('Rank 1 fails.')", "Error: Rank 1 fails."),
+        ("os.kill(os.getppid(), 9)", "The job train stopped."),
+        ("body.register_forward_hook(terminate_once)", "paused, saved at"),
+    ],
+    ids=["a rank fails", "the launcher is killed", "SIGTERM"],
+)
+def test_no_rank_outlives_its_job(project, second_rank, said):
+    project.edit("own.py", "from torch", "import os\nfrom actionmill import InputError\nfrom torch")
+    project.edit("own.py", "class Options", f"{TERMINATES_ONCE}\nclass Options")
+    misbehaves = f"""    if "RANK" in os.environ:
+        open(f"rank{{os.getpid()}}", "w")
+    if os.environ.get("RANK") == "1":
+        {second_rank}
+    return"""
+    project.edit("own.py", "    return", misbehaves)
+    project.set("models.own.train.epochs", 10_000)
+    project.set("runtime", {"devices": 2, "device": "cpu"})
+    assert said in project.run("snakemake", "reports/my_set_own.json", fails=True)
+    ranks = [int(path.name.removeprefix("rank")) for path in project.root.glob("rank*")]
+    alive = [psutil.Process(pid) for pid in ranks if psutil.pid_exists(pid)]
+    assert ranks
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(alive, 5)[1])

@@ -19,7 +19,7 @@ def test_new_project_runs_the_demo(tmp_path):
     weights = project.report("demo_twostream-tiny")["splits"][0]["stream_weights"]
     assert weights["flow"] > weights["rgb"]  # no single frame gives the class away
     assert project.snakemake("all") == {}
-    printed = project.run("snakemake", "--quiet", "rules", "host", "--", "demo")
+    printed = project.run("snakemake", "demo")
     for name in (*listed, "index"):
         assert f"Report: reports/{name}.html" in printed
     assert "demo_hdca-tiny" in project.run("dvc", "metrics", "show")
@@ -65,3 +65,23 @@ def test_help_imports_no_torch(tmp_path):
     output = Project(tmp_path).run(sys.executable, "-X", "importtime", "-m", "actionmill", "--help")
     assert "predict" in output
     assert not re.search(r"\| +(torch|numpy)$", output, re.MULTILINE)
+
+
+def test_a_run_prints_its_results_and_leaves_the_detail_to_the_logs(project):
+    command = "snakemake", "reports/my_set_own.json", "--forcerun", "train"
+    printed = project.run(*command)
+    assert "own on my_set: top-1 100.0%" in printed
+    assert len(printed.splitlines()) <= 12
+    assert "epoch 15/15" in (project.root / "logs/train/my_set_own/split1.log").read_text()
+    assert "rule train:" in max(project.root.glob(".snakemake/log/*")).read_text()
+    full = project.run(*command[:-1], "report", "--printshellcmds")
+    assert "rule report:" in full
+    assert "report/my_set_own: own on my_set" in full
+
+
+def test_a_terminal_shows_bars_with_the_time_left(project):
+    project.set("models.own.train.epochs", 300)
+    on_a_terminal = "import pty; pty.spawn(['snakemake', 'reports/my_set_own.json'])"
+    shown = project.run("env", "TERM=xterm", "NO_COLOR=1", sys.executable, "-c", on_a_terminal)
+    assert re.search(r"train my_set_own split1, training .* \d+% \d:\d\d:\d\d", shown)
+    assert "top-1 100.0%" in shown

@@ -6,10 +6,12 @@ import sys
 from functools import cache
 
 import joblib
+from snakemake.logging import logger as snakemake_log
 from snakemake.utils import available_cpu_count
 
 from actionmill.runtime import garbage_collection
 from actionmill.errors import InputError, exiting_on_bad_input
+from actionmill.workflow.display import Display
 from actionmill.workflow.plan.dataset import VideosNeeded
 from actionmill.workflow.plan.placement import SUBMITTED_VARIABLE, Placement
 from actionmill.workflow.plan.session import Session
@@ -52,7 +54,12 @@ def forced():
     return VERSIONS if dag.forceall else {*dag.forcerun, *(dag.targets if dag.forcetargets else ())}
 
 
-session = None
+def wants_full_output():
+    output = workflow.output_settings
+    return output.verbose or output.printshellcmds or output.debug_dag or output.dryrun
+
+
+session = display = None
 if workflow.is_main_process:
     with exiting_on_bad_input():
         if workflow.config_settings.config or workflow.config_settings.configfiles:
@@ -61,6 +68,11 @@ if workflow.is_main_process:
                 "Edit it, or use `dvc exp run -S`."
             )
         session = Session(forced, workflow.resource_settings.cores)
+    if not wants_full_output():
+        display = Display(session.job_counts)
+        for handler in snakemake_log.handlers:
+            if handler.name == "DefaultStreamHandler":
+                handler.addFilter(display)
 
 
 envvars:
@@ -70,9 +82,18 @@ envvars:
 onstart:
     with exiting_on_bad_input():
         session.before_jobs()
+    if display and not on_cluster():  # there, Snakemake's lines give the jobs' numbers
+        display.start()
+
+
+onerror:
+    if display:
+        display.stop()
 
 
 onsuccess:
+    if display:
+        display.stop()
     with exiting_on_bad_input():
         session.after_success()
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from actionmill.datasets.layouts import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.inference.model import TrainedModel, load
 from actionmill.inference.timeline import Segment
 from actionmill.runtime.devices import configure_process
+from actionmill.runtime.progress import track
 from actionmill.storage.files import as_text, replacing, write_csv
 from actionmill.storage.mp4 import check_writable
 from actionmill.video.decode import UnreadableVideo
@@ -83,7 +83,7 @@ def predict(
 
 def embed(model: TrainedModel, videos: Sequence[Path], output: Path) -> None:
     batch = _Batch(videos)
-    results = tqdm(batch.results(model.embed), total=len(videos), unit="video", disable=None)
+    results = track(batch.results(model.embed), "embedding", len(videos))
     if vectors := {str(video): vector for video, vector in results}:
         features = np.stack(list(vectors.values()))
         if output.suffix.lower() == ".csv":

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from tqdm import tqdm
-
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip, is_single_label
 from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, require_layout
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
+from actionmill.runtime.progress import track
 from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
 
 FORMAT = 2  # adds lists of labels; a manifest that needs none is written as format 1
@@ -95,7 +94,7 @@ def build_manifest_with(
         check_links([RAW.parent, RAW, listing.root, *(listing.root / p for p in listing.others)])
         return None
     listed, root, found = layout.read_within_limits(listing), str(listing.root), {}
-    for video in tqdm(listing.videos, f"hashing {dataset}", unit="video", delay=2, disable=None):
+    for video in track(listing.videos, f"hashing {dataset}", len(listing.videos)):
         try:
             found[video] = digests.of(f"{root}/{video}")
         except OSError:

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from actionmill.config.settings import Testing
 from actionmill.datasets.clips import Clip
@@ -18,6 +17,7 @@ from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware
+from actionmill.runtime.progress import track
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Scorer:
         """What `keep` takes from each clip's outputs. The job's processes share the work."""
         own = VideoViews(self._reader, ranks.share_of(clips), self._test)
         videos = loader(own, self._hardware, batch_size=None)
-        bar = tqdm(videos, "scoring", leave=False, unit="video", disable=bool(ranks.rank()) or None)
+        bar = track(videos, "scoring", len(own))
         return ranks.reunite([keep(self.of_views(video)) for video in bar])
 
     def scores(self, clips: Sequence[Clip], classes: Sequence[str]) -> Scores:

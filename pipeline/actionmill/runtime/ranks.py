@@ -17,7 +17,7 @@ _PATIENCE = timedelta(hours=2)  # one share of a large test set may take much lo
 
 def join(device: str) -> None:
     """Meets the other processes, if this one was started among several."""
-    if "ACTIONMILL_RANK" in os.environ and not distributed.is_initialized():
+    if "ACTIONMILL_LAUNCHER" in os.environ and not distributed.is_initialized():
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"

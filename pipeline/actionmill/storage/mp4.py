@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 import ffmpeg
-from tqdm import tqdm
 
 from actionmill.errors import InputError
+from actionmill.runtime.progress import track
 from actionmill.storage.files import check_new_output, replacing
 from actionmill.video.flow.methods import Pixels
 
@@ -52,7 +52,7 @@ def write_mp4(
         assert process.stdin
         try:
             with suppress(BrokenPipeError), process.stdin:
-                for image in tqdm(chain([first], images), unit=" frames", disable=None):
+                for image in track(chain([first], images), "writing the video"):
                     process.stdin.write(image.data)
         finally:
             failed = process.wait()

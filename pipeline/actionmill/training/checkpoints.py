@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from actionmill.runtime import ranks
+from actionmill.runtime.progress import NOTICE
 from actionmill.storage.files import replacing
 from actionmill.training.step import Stepper
 
@@ -55,7 +56,9 @@ class Checkpoint:
         if scale := state.get("loss_scaler"):  # only a run in fp16 has one
             self._step.loss_scaler.load_state_dict(scale)
         progress = Progress(**state["progress"])
-        log.info("resuming after epoch %d, at step %d", len(progress.history), progress.steps)
+        log.log(
+            NOTICE, "resuming after epoch %d, at step %d", len(progress.history), progress.steps
+        )
         return progress
 
     def save_if_due(self, progress: Progress) -> None:

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 
 import torch
-from tqdm import tqdm
 
 from actionmill.config.settings import Training
 from actionmill.errors import InputError, Paused
@@ -16,6 +15,7 @@ from actionmill.inputs.loading import TrainingSamples, loader
 from actionmill.models.network import Network
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware
+from actionmill.runtime.progress import track
 from actionmill.training.checkpoints import Checkpoint, Figures, Progress
 from actionmill.training.step import Stepper
 
@@ -32,6 +32,7 @@ def train(
     watch: Callable[[Figures], None] = lambda figures: None,
     must_pause: Callable[[], bool] = lambda: False,
     save_at_end: bool = False,
+    label: str = "training",
 ) -> Progress:
     """Trains `step.network`, from `checkpoint` if there is one, and leaves the kept weights in it.
 
@@ -48,9 +49,8 @@ def train(
     # One loader for the whole run, so that workers fetch across the end of an epoch.
     own_draws = map(ranks.share_of, islice(draws, progress.steps % per_epoch, None))
     batches = loader(samples, hardware, batch_sampler=own_draws)
-    quiet = True if ranks.rank() else None
     idle_since = time.perf_counter()
-    for batch in tqdm(batches, "training", total, False, initial=progress.steps, disable=quiet):
+    for batch in track(batches, label, total, progress.steps):
         started = time.perf_counter()
         # By the step's number, so that a resumed run draws the same dropout.
         torch.manual_seed(hash((training.seed, progress.steps, ranks.rank())) % 2**63)

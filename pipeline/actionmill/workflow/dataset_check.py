@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
-from tqdm import tqdm
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.layouts import get_layout
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
+from actionmill.runtime.progress import track
 from actionmill.storage.files import file_digest
 from actionmill.video.decode import Facts, UnreadableVideo, verify
 from actionmill.workflow.plan.cost import (
@@ -45,7 +45,7 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     videos = sorted({clip.video for clip in labelled} & present)
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         verdicts = pool.map(_verdict, (folder / video for video in videos))
-        bar = tqdm(verdicts, "reading", len(videos), False, unit="video", disable=None)
+        bar = track(verdicts, "reading", len(videos))
         read = dict(zip(videos, bar, strict=True))
     problems = {c.name: why for c in labelled if (why := _problem(c, read.get(c.video)))}
     usable = [clip for clip in labelled if clip.name not in problems]

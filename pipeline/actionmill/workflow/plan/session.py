@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,7 @@ class Session:
         self._experiments: dict[str, ExperimentPlan] = {}
         self._tasks: dict[Path, Task[Job]] = {}
         self._scheduled: set[Task[Job]] = set()
+        self.job_counts: Counter[str] = Counter()  # by the title of their progress bar
         self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
         self._prepared: set[Path] = set()  # by target, since a page is planned anew each time
@@ -58,6 +60,7 @@ class Session:
         # Files come and go here and not later, because Snakemake lists each folder only once.
         self._now = Path(os.environ[tickets.FOLDER_VARIABLE], "now")
         self._now.touch()
+        self._now.with_name("events").mkdir()
         tickets.announce(self.catalog.params.runtime)
         shutil.rmtree(fetching.MARKERS, ignore_errors=True)
 
@@ -206,6 +209,7 @@ class Session:
         for each in task.inputs:
             self._schedule(each)
         self._scheduled.add(task)
+        self.job_counts[tickets.title_of(task.job.stage, task.target)] += 1
         tickets.issue(task.target, task.ticket)
         now = self._now.stat().st_mtime
         if os.path.lexists(task.target) and task.target.lstat().st_mtime >= now:

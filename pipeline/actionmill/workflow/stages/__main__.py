@@ -1,12 +1,13 @@
 """Runs one Snakemake job: `python -m actionmill.workflow.stages STAGE TARGET LOG CORES`."""
 
 import logging
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from actionmill.errors import InputError, Paused, explanation_of
-from actionmill.runtime import garbage_collection
+from actionmill.runtime import garbage_collection, progress
 from actionmill.workflow.jobs import VERSIONS, Context, NetworkJob
 from actionmill.workflow.plan import tickets
 from actionmill.workflow.plan.placement import Placement
@@ -16,15 +17,14 @@ from actionmill.workflow.stages.reuse import copy_equal_result
 
 log = logging.getLogger("actionmill")
 
-_PAUSED = 75  # the customary exit code for "try again"
 
-
-def run_job(stage: str, target: Path, cores: int) -> None:
+def run_job(stage: str, target: Path, cores: int) -> int:
+    """Builds `target`, unless it is current. Gives the exit code of the ranks, if it has some."""
     ticket = tickets.redeem(target)
     # What came before may have been rebuilt to the same bytes, which leaves nothing to do.
     if ticket is None or (ticket.is_done() and not ticket.forced and not launch.is_rank()):
         log.info("is current")
-        return
+        return 0
     if ticket.version != VERSIONS[stage]:
         raise InputError("actionmill changed after this job was planned. Run the command again.")
     if not isinstance(ticket.job, NetworkJob):
@@ -36,8 +36,9 @@ def run_job(stage: str, target: Path, cores: int) -> None:
         with launch.own_gpus(placement):
             if launch.is_rank() or (placement.processes == 1 and not placement.nodes):
                 _work(ticket, max(1, cores // placement.per_node))
-            elif code := launch.run_processes(placement, sys.argv[1:]):
-                sys.exit(code)
+            else:
+                return launch.run_processes(placement, sys.argv[1:])
+    return 0
 
 
 def _work(ticket: Ticket, cores: int) -> None:
@@ -62,37 +63,63 @@ def _check_shards(ticket: Ticket) -> None:
         )
 
 
+class _Relay(logging.Handler):
+    """Hands a message to the main process, which prints it above its progress bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        progress.send(message=self.format(record))
+
+
 def _start_log(log_file: Path) -> None:
-    title = log_file.relative_to("logs").with_suffix("").as_posix().replace("%", "%%")
     to_file = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
-    to_terminal: logging.Handler = logging.StreamHandler()
-    for handler, heading in {to_file: "%(asctime)s", to_terminal: f"{title}:"}.items():
-        handler.setFormatter(logging.Formatter(f"{heading} %(message)s"))
-        log.addHandler(handler)
+    to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.addHandler(to_file)
+    if progress.EVENTS_VARIABLE in os.environ:
+        log.addHandler(_Relay(progress.NOTICE))
+    else:
+        title = log_file.relative_to("logs").with_suffix("").as_posix().replace("%", "%%")
+        to_terminal = logging.StreamHandler()
+        to_terminal.setFormatter(logging.Formatter(f"{title}: %(message)s"))
+        log.addHandler(to_terminal)
     log.setLevel(logging.INFO if launch.is_first() else logging.ERROR)
     logging.raiseExceptions = False  # the log itself may be on the full disk
 
 
-def main() -> None:
-    stage, target, log_file, cores = sys.argv[1:]
-    garbage_collection.collect_rarely()
-    _start_log(Path(log_file))
+def _run_and_explain(stage: str, target: Path, cores: int) -> int:
+    """Runs the job, and gives its exit code."""
     try:
-        run_job(stage, Path(target), slurm.cores_on_node() or int(cores))
+        return run_job(stage, target, cores)
     except Paused as paused:
-        if launch.is_first():
-            log.info("paused, %s; the same command goes on from there", paused)
-            if paused.out_of_time:
-                slurm.requeue()
-            sys.exit(_PAUSED)
+        if not launch.is_first():
+            return 0
+        log.log(progress.NOTICE, "paused, %s; the same command goes on from there", paused)
+        if paused.out_of_time:
+            slurm.requeue()
+        return launch.PAUSED
     except KeyboardInterrupt:
-        sys.exit(130)
+        return 130
     except Exception as error:
         if explanation := explanation_of(error):
             log.error("Error: %s", explanation)
         else:
             log.exception("failed")
-        sys.exit(1)
+        return 1
+
+
+def main() -> None:
+    stage, target, log_file, cores = sys.argv[1:]
+    garbage_collection.collect_rarely()
+    has_bar = tickets.DISPLAY_VARIABLE in os.environ and not launch.is_rank()
+    if has_bar:
+        os.environ[progress.EVENTS_VARIABLE] = str(tickets.events_file(Path(target)))
+        progress.send(title=tickets.title_of(stage, Path(target)))
+    if launch.is_rank():
+        launch.end_with_launcher()
+    _start_log(Path(log_file))
+    code = _run_and_explain(stage, Path(target), slurm.cores_on_node() or int(cores))
+    if has_bar:
+        progress.send(finished=not code)
+    sys.exit(code)
 
 
 if __name__ == "__main__":

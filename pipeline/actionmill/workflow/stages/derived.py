@@ -4,6 +4,7 @@ import logging
 
 import cv2
 
+from actionmill.runtime.progress import track
 from actionmill.storage.shards.reader import Shard
 from actionmill.storage.shards.writer import write_shard
 from actionmill.workflow.jobs import Context, DerivedJob
@@ -15,5 +16,6 @@ def run(job: DerivedJob, context: Context) -> None:
     cv2.setNumThreads(0)  # a job has one core
     frames = Shard(job.frames)
     readable = [name for name in job.names if not frames.rejection(name)]
-    write_shard(job.shard, ((name, job.kind.derive(frames.video(name))) for name in readable))
+    names = track(readable, job.stage, len(readable))
+    write_shard(job.shard, ((name, job.kind.derive(frames.video(name))) for name in names))
     log.info("cached the %s of %d videos", job.stage, len(readable))

@@ -8,6 +8,7 @@ from actionmill.config.settings import FrameSettings
 from actionmill.datasets.clips import UNOPENABLE, Clip
 from actionmill.datasets.layouts import RAW
 from actionmill.errors import InputError
+from actionmill.runtime.progress import track
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
@@ -21,7 +22,7 @@ def run(job: FramesJob, context: Context) -> None:
     folder = RAW / job.dataset
     packed = (
         (clip.name, _packets(folder / clip.video, clip, job.caps, job.digests))
-        for clip in job.clips
+        for clip in track(job.clips, "decoding", len(job.clips))
     )
     rejected = write_shard(job.shard, packed)
     for name, reason in rejected.items():

@@ -1,12 +1,14 @@
-"""Gives a training or scoring job its GPUs, and starts a process for each."""
+"""Gives a training or scoring job its GPUs, and has torchrun start a process for each."""
 
 import fcntl
+import logging
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,16 +17,18 @@ from pathlib import Path
 from actionmill.errors import InputError
 from actionmill.workflow.plan.placement import Placement, is_submitted, visible_gpus
 
-_NODE_VARIABLE = "ACTIONMILL_ON_NODE"
+PAUSED = 75  # the customary exit code for "try again"
+_ADDRESS_VARIABLE, _LAUNCHER_VARIABLE = "ACTIONMILL_ADDRESS", "ACTIONMILL_LAUNCHER"
+_SECONDS_TO_SAVE = 300
 
 
 def is_rank() -> bool:
     """Whether `run_processes` started this process."""
-    return "ACTIONMILL_RANK" in os.environ
+    return _LAUNCHER_VARIABLE in os.environ
 
 
 def is_first() -> bool:
-    return os.environ.get("ACTIONMILL_RANK", "0") == "0"
+    return not is_rank() or os.environ["RANK"] == "0"
 
 
 @contextmanager
@@ -62,47 +66,65 @@ def _try_to_lock(gpus: Sequence[str], count: int, locks: ExitStack) -> list[str]
 def run_processes(placement: Placement, arguments: Sequence[str]) -> int:
     """Runs this job again in each of its processes, and gives the first failure's exit code."""
     command = [sys.executable, "-m", "actionmill.workflow.stages", *arguments]
-    on_node = _NODE_VARIABLE in os.environ
-    shared = {} if on_node else _meeting_point(placement)
-    if placement.nodes and not on_node:
-        if "SLURM_JOB_ID" not in os.environ:
-            raise InputError(
-                "params.yaml: runtime.devices names nodes, which needs a cluster. Use "
-                "`--profile profiles/slurm`, or give a plain number."
-            )
-        nodes = [f"--nodes={placement.nodes}", f"--ntasks={placement.nodes}", "--ntasks-per-node=1"]
-        srun = ["srun", *nodes, "--whole", "--kill-on-bad-exit"]
-        return _wait(
-            [subprocess.Popen(srun + command, env=os.environ | shared | {_NODE_VARIABLE: "1"})]
+    if not placement.nodes:
+        return _torchrun(command, placement, _free_address("127.0.0.1"), node=0)
+    if address := os.environ.get(_ADDRESS_VARIABLE):
+        return _torchrun(command, placement, address, int(os.environ["SLURM_NODEID"]))
+    if "SLURM_JOB_ID" not in os.environ:
+        raise InputError(
+            "params.yaml: runtime.devices names nodes, which needs a cluster. Use "
+            "`--profile profiles/slurm`, or give a plain number."
         )
-    first = placement.per_node * int(os.environ["SLURM_NODEID"]) if on_node else 0
-    processes = []
-    for local in range(placement.per_node):
-        rank = dict.fromkeys(["ACTIONMILL_RANK", "RANK"], str(first + local))
-        environment = os.environ | shared | rank | {"LOCAL_RANK": str(local)}
-        processes.append(subprocess.Popen(command, env=environment))
-    return _wait(processes)
+    address = _free_address(socket.gethostname() if placement.nodes > 1 else "127.0.0.1")
+    nodes = [f"--nodes={placement.nodes}", f"--ntasks={placement.nodes}", "--ntasks-per-node=1"]
+    srun = subprocess.Popen(
+        ["srun", *nodes, "--whole", "--kill-on-bad-exit", *command],
+        env=os.environ | {_ADDRESS_VARIABLE: address},
+    )
+    signal.signal(signal.SIGTERM, lambda *_: srun.terminate())
+    return srun.wait()
 
 
-def _meeting_point(placement: Placement) -> dict[str, str]:
-    host = socket.gethostname() if (placement.nodes or 1) > 1 else "127.0.0.1"
+def _free_address(host: str) -> str:
     with socket.create_server((host, 0)) as free:
-        port = free.getsockname()[1]
-    return {"MASTER_ADDR": host, "MASTER_PORT": str(port), "WORLD_SIZE": str(placement.processes)}
+        return f"{host}:{free.getsockname()[1]}"
 
 
-def _wait(processes: Sequence[subprocess.Popen[bytes]]) -> int:
-    def pass_on(number: int, _: object) -> None:
-        for process in processes:
-            process.send_signal(number)
+def _torchrun(command: Sequence[str], placement: Placement, address: str, node: int) -> int:
+    """Runs one node's ranks. Called in this process, torchrun prints no traceback of its own."""
+    from torch.distributed.elastic.multiprocessing.api import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
-    signal.signal(signal.SIGTERM, pass_on)
+    nodes = placement.nodes or 1
+    config = LaunchConfig(
+        nodes,
+        nodes,
+        placement.per_node,
+        run_id="actionmill",
+        rdzv_backend="static",
+        rdzv_endpoint=address,
+        rdzv_configs={"rank": node},
+        max_restarts=0,
+        shutdown_timeout=_SECONDS_TO_SAVE,
+    )
+    os.environ[_LAUNCHER_VARIABLE] = str(os.getpid())
+    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
-        while True:
-            codes = [process.poll() for process in processes]
-            if any(codes) or None not in codes:
-                return next(filter(None, codes), 0)
-            time.sleep(0.05)
-    finally:
-        for process in processes:  # they would wait for the one that failed
-            process.kill()
+        elastic_launch(config, command[0])(*command[1:])
+    except ChildFailedError as failed:
+        return failed.get_first_failure()[1].exitcode
+    except SignalException:  # the ranks got the signal too, and have saved
+        return PAUSED
+    return 0
+
+
+def end_with_launcher() -> None:
+    """torchrun starts each rank in a session of its own, where a killed run would leave it."""
+
+    def watch(launcher: int) -> None:
+        while os.getppid() == launcher:
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, args=[int(os.environ[_LAUNCHER_VARIABLE])], daemon=True).start()

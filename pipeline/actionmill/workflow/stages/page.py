@@ -9,6 +9,7 @@ from actionmill.models.model_settings import Model
 from actionmill.report.experiment_page import write_experiment_page
 from actionmill.report.media import Panel, clip_panel
 from actionmill.report.predictions import ClipPrediction, Predictions
+from actionmill.runtime.progress import NOTICE
 from actionmill.storage.files import read_csv, read_json
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
@@ -37,7 +38,7 @@ def run(job: PageJob, context: Context) -> None:
         frame_caps=read_json(job.folders[min(job.folders)].card)["frames"],
         code=job.code,
     )
-    log.info("wrote %s, %.1f MB", job.page, job.page.stat().st_size / 1e6)
+    log.log(NOTICE, "Wrote %s, %.1f MB", job.page, job.page.stat().st_size / 1e6)
 
 
 def _panels(

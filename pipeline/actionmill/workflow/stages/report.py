@@ -9,6 +9,7 @@ from actionmill.datasets.index import Index
 from actionmill.report.predictions import Predictions
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
+from actionmill.runtime.progress import NOTICE
 from actionmill.storage.files import read_csv, write_csv, write_json, write_text
 from actionmill.storage.model_folder import Inference, mark_finished
 from actionmill.workflow.jobs import Context, ReportJob
@@ -60,4 +61,4 @@ def run(job: ReportJob, context: Context) -> None:
         Inference(job.model.test.model_dump(), asdict(result.fusion)).write(folder)
     mark_finished(job.folders)
     write_json(job.files.summary, report)
-    log.info(describe(report))
+    log.log(NOTICE, describe(report))

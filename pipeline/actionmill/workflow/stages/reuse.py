@@ -5,6 +5,7 @@ import logging
 import shutil
 from pathlib import Path
 
+from actionmill.runtime.progress import NOTICE
 from actionmill.storage.files import file_digest, replacing
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.paths import RunFolder
@@ -45,7 +46,7 @@ def keep_aside(folder: RunFolder) -> None:
         tuple(filter(Path.exists, [*folder.model_files, folder.model_stamp, folder.inference])),
         aside,
     )
-    log.info("kept the model that this one replaces in %s", aside)
+    log.log(NOTICE, "kept the model that this one replaces in %s", aside)
 
 
 def _copy(files: tuple[Path, ...], folder: Path) -> None:

@@ -5,6 +5,7 @@ import logging
 from actionmill.report.comparison import Experiment
 from actionmill.report.study import study_tables, summarise_study
 from actionmill.report.tables import escape_markdown
+from actionmill.runtime.progress import NOTICE
 from actionmill.storage.files import write_json, write_text
 from actionmill.workflow.jobs import Context, StudyJob
 
@@ -18,4 +19,4 @@ def run(job: StudyJob, context: Context) -> None:
     heading = f"# {job.files.name}\n\n{escape_markdown(job.study.about)}".strip() + "\n"
     write_text(job.files.markdown, "\n".join([heading, *(table.markdown() for table in tables)]))
     write_json(job.files.summary, summary)
-    log.info("the tables of %d experiments are in %s", len(experiments), job.files.markdown)
+    log.log(NOTICE, "The tables of %d experiments are in %s", len(experiments), job.files.markdown)

@@ -88,6 +88,7 @@ def run(job: TrainJob, context: Context) -> None:
                 watch=(lambda figures: None) if fold else watch,
                 must_pause=must_pause,
                 save_at_end=bool(fold),
+                label=fold or "training",
             )
             return Trained(progress, samples.steps_per_epoch, step.footprint.gmacs)
 

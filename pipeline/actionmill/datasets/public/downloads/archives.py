@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import rarfile
-from tqdm import tqdm
 
 from actionmill.datasets.public.downloads.members import CHUNK_BYTES, ArchiveError, Member
 from actionmill.datasets.public.downloads.rar import rar_members
 from actionmill.datasets.public.downloads.transfer import is_web_page
+from actionmill.runtime.progress import track
 
 _SUFFIXES = (".rar", ".tar", ".tar.gz", ".tgz", ".zip")
 _MOST_NESTING = 3
@@ -35,9 +35,7 @@ def unpack(archive: Path, folder: Path, depth: int = 1) -> None:
     try:
         written = {
             _write(member, folder)
-            for member in tqdm(
-                _members(archive), f"unpacking {archive.name}", unit=" files", delay=2, disable=None
-            )
+            for member in track(_members(archive), f"unpacking {archive.name}")
         }
     except _DAMAGE as error:
         raise ArchiveError(f"it is damaged or cut short ({error})") from None

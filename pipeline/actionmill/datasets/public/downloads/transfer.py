@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 import requests
-from tqdm import tqdm
 
 from actionmill.datasets.public.downloads import certificates
+from actionmill.runtime.progress import counting
 from actionmill.storage.files import file_digest
 
 log = logging.getLogger(__name__)
@@ -104,12 +104,10 @@ def _receive(response: requests.Response, partial: Path, held: int) -> None:
         raise DownloadError("the host sent a web page in place of the file")
     with (
         partial.open("ab" if start else "wb") as file,
-        tqdm(
-            desc=partial.stem, initial=start, total=total, unit="B", unit_scale=True, disable=None
-        ) as bar,
+        counting(partial.stem, total or None, start) as advance,
     ):
         for chunk in chain([first], chunks):
-            bar.update(file.write(chunk))
+            advance(file.write(chunk))
         if file.tell() < max(total, 1):
             raise _TransientError(_CUT)
 
