@@ -30,7 +30,7 @@ stages:
     do:
       cmd:
         - ${snakemake} 'data_${item}'
-        - mkdir -p 'data/frames/${item}' 'data/tiles/${item}' 'data/flow/${item}'
+        - mkdir -p 'data/frames/${item}' 'data/tiles/${item}' 'data/flow/${item}' 'data/features/${item}'
       always_changed: true
       outs:
         - data/manifest/${item}: {persist: true}
@@ -48,6 +48,7 @@ stages:
         - data/frames/${item}: {persist: true}
         - data/tiles/${item}: {persist: true}
         - data/flow/${item}: {persist: true}
+        - data/features/${item}: {persist: true}
 
   main:
     foreach: ${experiments.main}

@@ -23,7 +23,7 @@ frames:                   # caps on the cache; smaller and slower videos stay as
 
 index:
   test_fraction: 0.2      # of a dataset that brings no test clips
-  val_fraction: 0.125     # of the training side; held out only by models that choose on it
+  val_fraction: 0.125     # of the training set; held out only by models that choose on it
   folds: 5                # of the protocols kfold and group-kfold
   max_unreadable: 0.05    # a larger share of unreadable videos stops the run
 
@@ -35,6 +35,10 @@ runtime:                  # these rebuild nothing
 
 # Each entry changes the built-in recipe of its name, or its `base`.
 models:
+  auto:                   # start here with your own videos
+    inputs:
+      features: {}        # more encoders, as in `dino: {encoder: timm, weights: NAME}`
+
   hdca:                   # the paper's method
     splits:               # empty for all; [1] for the first alone
     train: {epochs: 200, lr: 0.01, batch_size: 32, seed: 0}
@@ -51,7 +55,7 @@ models:
     train: {epochs: 10, lr: 1e-4, batch_size: 16, seed: 0}
     per_dataset: {ucf50: {train: {epochs: 7}}}
 
-  twostream:              # start here with your own videos
+  twostream:              # pretrained backbones on frames and on flow
     splits:
     options:              # any timm models; `weights: FILE` beside a name spares the download
       rgb: {name: xclip_base_patch32.kinetics400}

@@ -93,8 +93,10 @@ class Folder:
 
 def usual_top1(videos: Path, scratch: Path) -> float:
     classes = sorted(folder.name for folder in (videos / "train").iterdir())
-    paths = {side: sorted(videos.glob(f"{side}/*/*.avi")) for side in ("train", "test")}
-    folders = {side: [Folder(p, scratch / p.stem) for p in each] for side, each in paths.items()}
+    paths = {subset: sorted(videos.glob(f"{subset}/*/*.avi")) for subset in ("train", "test")}
+    folders = {
+        subset: [Folder(p, scratch / p.stem) for p in each] for subset, each in paths.items()
+    }
     labels = {
         s: np.array([classes.index(p.parent.name) for p in each]) for s, each in paths.items()
     }
@@ -105,8 +107,8 @@ def usual_top1(videos: Path, scratch: Path) -> float:
     rgb, flow = (network.pathways[name].eval() for name in ("rgb", "flow"))
     with torch.inference_mode():
         features = {
-            side: torch.cat([rgb.features(folder.stills()[None]) for folder in each]).numpy()
-            for side, each in folders.items()
+            subset: torch.cat([rgb.features(folder.stills()[None]) for folder in each]).numpy()
+            for subset, each in folders.items()
         }
         fields = [[folder.field(n) for n in range(folder.fields)] for folder in folders["test"]]
         views = (usual_way.flow_views(each, FLOW, MODEL.test.clips) for each in fields)

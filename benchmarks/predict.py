@@ -10,7 +10,8 @@ import torch
 
 import actionmill
 from actionmill.config.settings import FrameSettings
-from actionmill.models.saved import ModelCard, build_network, save_model
+from actionmill.models.card import ModelCard
+from actionmill.models.saved import build_network, save_model
 from actionmill.runtime.devices import configure_process
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.paths import RunFolder

@@ -1,6 +1,6 @@
 """Each stage of each model from a cold start: `python -m benchmarks.stages DATA SIZE [MODEL...]`.
 
-SIZE `small` is 20 real clips and the full networks. `large` is 7,000 stretches of 8 frames, cut
+SIZE `small` is 20 real clips and the full networks. `large` is 7,000 segments of 8 frames, cut
 from the real clips, and networks that are reduced so that a CPU can finish. Both train one epoch.
 """
 

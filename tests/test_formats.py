@@ -9,7 +9,7 @@ import pytest
 import actionmill
 from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import Manifest
-from actionmill.models.saved import ModelCard
+from actionmill.models.card import ModelCard
 from actionmill.storage.files import read_csv, read_json, write_json
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.reader import Shard

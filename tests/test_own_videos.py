@@ -147,7 +147,9 @@ def test_leak_across_a_users_own_split_is_found_by_content(project):
 
 
 def test_the_docs_way_to_add_a_model(project):
-    page = (template() / "docs/settings.md").read_text().partition("## Your own network")[2]
+    page = (
+        (template() / "docs/guides/add-a-model.md").read_text().partition("## In your project")[2]
+    )
     code, entry = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
     (project.root / "mine.py").write_text(code)
     (project.root / "params.yaml").write_text(entry)

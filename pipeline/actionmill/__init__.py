@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from actionmill.inference.timeline import Segment
     from actionmill.video.decode import read_video
     from actionmill.video.flow.methods import optical_flow
+    from actionmill.workflow.one_command import train
     from actionmill.workflow.shard_dataset import ShardDataset
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "load",
     "optical_flow",
     "read_video",
+    "train",
 ]
 
 # Imported on first use, so that planning and `--help` do not wait for the video libraries.
@@ -32,6 +34,7 @@ _HOMES = {
     "load": "inference.model",
     "optical_flow": "video.flow.methods",
     "read_video": "video.decode",
+    "train": "workflow.one_command",
 }
 
 

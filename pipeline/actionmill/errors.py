@@ -54,6 +54,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def first_line(error: Exception) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:150]
+
+
 def check_format(path: object, found: object, supported: int) -> None:
     """Refuse a stored file whose format version this release does not know."""
     if found not in range(1, supported + 1):

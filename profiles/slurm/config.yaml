@@ -13,12 +13,17 @@ default-resources:
   runtime: 120 * attempt
 
 set-threads:              # with GPUs, cpus_per_gpu counts instead
+  features: 8
   index: 4
   page: 4
   train: 8
   score: 8
 
 set-resources:
+  features:
+    # slurm_partition: your GPU partition
+    cpus_per_gpu: 8
+    mem_mb: 8000 * attempt
   index:
     mem_mb: 8000 * attempt
   train:                  # near its time limit it saves, and goes on in a new turn

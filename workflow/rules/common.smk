@@ -111,6 +111,10 @@ def network_threads(wildcards):
     return placement().local_threads(HOST_CPUS)
 
 
+def encoder_threads(wildcards):
+    return placement().encoder_threads(HOST_CPUS)
+
+
 def network_resources():
     """What a job that runs a network asks for. Profiles add cores, memory and time."""
 

@@ -1,4 +1,5 @@
 MANIFEST = "data/manifest/{dataset}/manifest.json"
+FEATURES = "data/features/{dataset}/{settings}/{shard}.stamp"
 INDEX = "data/index/{dataset}{protocol}.csv"
 
 
@@ -29,7 +30,7 @@ rule manifest:
 
 
 # The rules frames, tiles and flow, and one for any other kind of input that has a cache.
-for stage in SHARD_STAGES:
+for stage in sorted({*SHARD_STAGES} - {"features"}):
     SHARD = "data/" + stage + "/{dataset}/{settings}/{shard}.stamp"
 
     rule:
@@ -45,6 +46,21 @@ for stage in SHARD_STAGES:
             host_cpus=1,
         shell:
             RUN_JOB
+
+
+rule features:
+    input:
+        planned(FEATURES),
+    output:
+        update(FEATURES),
+    log:
+        "logs/features/{dataset}/{settings}/{shard}.log",
+    threads: encoder_threads
+    resources:
+        host_cpus=encoder_threads,
+        gpu=lambda wildcards: 1 if on_cluster() and placement().wants_gpus else None,
+    shell:
+        RUN_JOB
 
 
 rule index:

@@ -9,7 +9,7 @@ from actionmill.datasets.scan import find_videos
 from actionmill.errors import InputError, exiting_on_bad_input, printable
 from actionmill.storage.files import check_new_output
 
-ModelFolder = Annotated[Path, typer.Argument(help="Such as models/mine_twostream.")]
+ModelFolder = Annotated[Path, typer.Argument(help="Such as models/mine_auto.")]
 Videos = Annotated[list[Path], typer.Argument(help="Video files, or folders of them.")]
 Split = Annotated[int | None, typer.Option(help="Whose weights to use; by default the first's.")]
 
@@ -97,8 +97,12 @@ def export(
         check_new_output(output.with_suffix(".json"), ".json")
         from actionmill.cli import predictions
         from actionmill.inference import onnx_export
+        from actionmill.inference.network_model import NetworkModel
 
-        error = onnx_export.export(predictions.announced(model, split), output)
+        loaded = predictions.announced(model, split)
+        if not isinstance(loaded, NetworkModel):
+            raise InputError("auto cannot be exported. Use actionmill.load, or train twostream.")
+        error = onnx_export.export(loaded, output)
     print(
         printable(f"Wrote {output} and {output.with_suffix('.json')}."),
         f"ONNX Runtime's probabilities are within {error:.1g} of torch's.",

@@ -14,6 +14,7 @@ from actionmill.datasets.layouts import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.inference.model import TrainedModel, load
 from actionmill.inference.timeline import Segment
+from actionmill.models.card import ALL_CLIPS
 from actionmill.runtime.devices import configure_process
 from actionmill.runtime.progress import track
 from actionmill.storage.files import as_text, replacing, write_csv
@@ -37,8 +38,9 @@ def announced(folder: Path, split: int | None) -> TrainedModel:
         if model.calibrated
         else "not calibrated, as the run held no clips out"
     )
+    which = "trained on all clips" if model.split == ALL_CLIPS else f"of split {model.split}"
     print(
-        f"Using the weights of split {model.split}, {model.folder}.",
+        f"Using the weights {which}, {model.folder}.",
         f"Probabilities are {calibration}.",
         file=sys.stderr,
     )
@@ -66,6 +68,8 @@ def predict(
             prediction = model.predict(video)
             segments = [Segment(0, math.inf, prediction.label, prediction.probability)]
             rows = [{"label": label, "probability": p} for label, p in prediction.top(top)]
+            if prediction.is_unknown:  # the nearest classes follow
+                rows.insert(0, {"label": prediction.label, "probability": prediction.probability})
         if rendered:
             from actionmill.inference.render import render
 

@@ -1,4 +1,4 @@
-"""The commands that make a project and change what it records."""
+"""The commands that train a model, make a project and change what it records."""
 
 import shlex
 from pathlib import Path
@@ -12,6 +12,26 @@ app = typer.Typer()
 
 
 @app.command()
+def train(
+    videos: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
+    model: Annotated[str, typer.Option(help="Such as auto, twostream or hdca-small.")] = "auto",
+    labels: Annotated[Path | None, typer.Option(help="A label table that lies elsewhere.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The dataset's; by default its folder's.")
+    ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(help="Where the results go; by default this project, or actionmill-runs."),
+    ] = None,
+) -> None:
+    """Train and score a model on a folder of labelled videos."""
+    from actionmill.workflow.one_command import build_report
+
+    with exiting_on_bad_input():
+        build_report(videos, model, labels=labels, name=name, project=project)
+
+
+@app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where the project goes.")]) -> None:
     """Make a new project."""
     from actionmill.workflow import project
@@ -20,9 +40,8 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the project goes.")]
         project.init(folder)
     print(
         f"Made a project. Try it:\n  cd {shlex.quote(str(folder))}\n  dvc repro demo\n"
-        "For your own videos, put one folder per class in data/raw/NAME/ and run:\n"
-        "  actionmill check data/raw/NAME\n"
-        "  snakemake reports/NAME_twostream.json"
+        "For your own videos, in one folder per class, run there:\n"
+        "  actionmill train VIDEOS"
     )
 
 

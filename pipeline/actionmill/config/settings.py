@@ -1,4 +1,4 @@
-"""Typed settings. docs/settings.md describes each one for users."""
+"""Typed settings. docs/reference/settings.md describes each one for users."""
 
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -47,10 +47,12 @@ def _explain(kind: type[Settings], problem: ErrorDetails, where: tuple[str, ...]
     ]
     heading = f"params.yaml: {'.'.join([*where, *location]) or 'the top level'}"
     if problem["type"] == "extra_forbidden":
+        holder: Any = kind
         for parent in location[:-1]:
-            annotation: Any = kind.model_fields[parent].annotation
-            kind = (get_args(annotation) or [annotation])[0]
-        keys = [*kind.model_fields, *kind.other_keys]
+            is_mapping = get_origin(holder) is dict
+            inner = get_args(holder)[1] if is_mapping else holder.model_fields[parent].annotation
+            holder = inner if get_origin(inner) is dict else (get_args(inner) or [inner])[0]
+        keys = [*holder.model_fields, *holder.other_keys]
         return f"{heading} is not a setting. {suggest(location[-1], keys)}"
     if problem["type"] == "missing":
         return f"{heading} is missing. Add it."

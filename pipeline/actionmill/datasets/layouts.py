@@ -97,12 +97,16 @@ def require_layout(dataset: str) -> Layout:
         raise InputError(
             f"There is no dataset '{dataset}': no folder {RAW / dataset}. {suggest(dataset, names)}"
         )
-    if not _NAME.fullmatch(dataset):
+    if not is_valid_name(dataset):
         raise InputError(
             f"{RAW / dataset}: a dataset's name holds only letters, digits, spaces and _ . + -. "
             "Rename the folder."
         )
     return get_layout(dataset)
+
+
+def is_valid_name(dataset: str) -> bool:
+    return bool(_NAME.fullmatch(dataset))
 
 
 def check_links(paths: Iterable[Path]) -> None:

@@ -11,8 +11,9 @@ from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import Probabilities, Scores
 from actionmill.inputs.base import Views
-from actionmill.inputs.loading import InputReader, VideoViews, class_numbers, loader
+from actionmill.inputs.loading import InputReader, VideoViews, loader
 from actionmill.inputs.pixels import on_device
+from actionmill.inputs.targets import class_numbers
 from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
 from actionmill.runtime import ranks

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from actionmill.inference.model import TrainedModel
+from actionmill.inference.network_model import NetworkModel
 
 FORMAT = 1
 
@@ -19,7 +19,7 @@ _FUSIONS = {
 
 
 def describe(
-    model: TrainedModel, shapes: Mapping[str, Sequence[object]], outputs: Sequence[str]
+    model: NetworkModel, shapes: Mapping[str, Sequence[object]], outputs: Sequence[str]
 ) -> dict[str, Any]:
     settings, test = model.settings, model.settings.test
     return {

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from actionmill.errors import InputError
-from actionmill.inference.model import TrainedModel
+from actionmill.inference.network_model import NetworkModel
 from actionmill.inference.onnx_description import describe
 from actionmill.models import tuning
 from actionmill.models.network import Network
@@ -41,7 +41,7 @@ class Flat(nn.Module):
         return tuple(outputs)
 
 
-def export(model: TrainedModel, output: Path) -> float:
+def export(model: NetworkModel, output: Path) -> float:
     """Gives the largest difference in a probability between ONNX Runtime and torch."""
     views = model.inputs_of_frames(PackedVideo.of(_moving_pattern()))
     flat = Flat(model.network, list(views)).eval()

@@ -1,4 +1,4 @@
-"""Labels a long video stretch by stretch, holding one window of frames at a time."""
+"""Labels a long video segment by segment, holding one window of frames at a time."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +12,13 @@ from actionmill.video.timing import TimedFrame
 
 UNKNOWN = "unknown"
 
-Judge = Callable[[Iterable[TimedFrame]], Probabilities]
+
+class Verdict(NamedTuple):
+    probabilities: Probabilities  # (classes,)
+    is_unknown: bool = False
+
+
+Judge = Callable[[Iterable[TimedFrame]], Verdict]
 
 
 class Segment(NamedTuple):
@@ -29,13 +35,12 @@ def segments(
     window: float,
     threshold: float,
 ) -> Iterator[Segment]:
-    def label_of(row: Probabilities) -> str:
-        return classes[int(row.argmax())] if row.max() >= threshold else UNKNOWN
+    def combine(start: float, end: float, verdicts: list[Verdict]) -> Segment:
+        row = np.mean([each.probabilities for each in verdicts], axis=0)
+        is_unknown = row.max() < threshold or all(each.is_unknown for each in verdicts)
+        return Segment(start, end, UNKNOWN if is_unknown else classes[row.argmax()], row.max())
 
-    slots = (
-        Segment(start, end, label_of(row), row.max())
-        for start, end, row in _slots(frames, judge, window)
-    )
+    slots = (combine(*slot) for slot in _slots(frames, judge, window))
     for label, alike in groupby(slots, lambda slot: slot.label):
         first = last = next(alike)
         weighted = first.probability * (first.end - first.start)
@@ -47,21 +52,21 @@ def segments(
 
 def _slots(
     frames: Iterable[TimedFrame], judge: Judge, window: float
-) -> Iterator[tuple[float, float, Probabilities]]:
-    """Each half window, with the mean verdict of the one or two windows that cover it."""
+) -> Iterator[tuple[float, float, list[Verdict]]]:
+    """Each half window, with the verdicts of the one or two windows that cover it."""
     half, start = window / 2, 0.0
     held: deque[TimedFrame] = deque()
-    covering: list[Probabilities] = []
+    covering: list[Verdict] = []
     step = 1 / 30
 
-    def verdict() -> Probabilities:
+    def verdict() -> Verdict:
         return judge(frame._replace(seconds=frame.seconds - held[0].seconds) for frame in held)
 
     for frame in frames:
         while frame.seconds >= start + window:
             _forget_before(start, held)
             covering = [*covering[-1:], verdict()]
-            yield start, start + half, np.mean(covering, axis=0)
+            yield start, start + half, covering
             start += half
         step = frame.seconds - held[-1].seconds if held else step
         held.append(frame)
@@ -70,9 +75,9 @@ def _slots(
     _forget_before(end - window, held)
     last = verdict()
     if covering:
-        yield start, start + half, np.mean([covering[-1], last], axis=0)
+        yield start, start + half, [covering[-1], last]
         start += half
-    yield start, end, last
+    yield start, end, [last]
 
 
 def _forget_before(seconds: float, held: deque[TimedFrame]) -> None:

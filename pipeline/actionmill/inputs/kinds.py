@@ -7,6 +7,7 @@ from pydantic import model_validator
 from actionmill.config.settings import Settings
 from actionmill.inputs.base import Input
 from actionmill.inputs.clip import ClipInput
+from actionmill.inputs.features import FeaturesInput
 from actionmill.inputs.flow import FlowInput
 from actionmill.inputs.stills import StillsInput
 from actionmill.inputs.super_image import SuperImageInput
@@ -19,16 +20,23 @@ class Inputs(Settings):
     clip: ClipInput | None = None
     stills: StillsInput | None = None
     flow: FlowInput | None = None
+    features: dict[str, FeaturesInput | None] | None = None  # by a name of the user's choice
 
     def declared(self) -> dict[str, Input]:
-        return {name: settings for name, settings in self if settings is not None}
+        """The inputs of a network, which are made of frames."""
+        return {name: settings for name, settings in self if isinstance(settings, Input)}
+
+    def encoders(self) -> dict[str, FeaturesInput]:
+        """The inputs of `auto`."""
+        return {name: each for name, each in (self.features or {}).items() if each}
 
     @classmethod
     def kinds(cls) -> list[type[Input]]:
-        return [get_args(field.annotation)[0] for field in cls.model_fields.values()]
+        fields = (field for name, field in cls.model_fields.items() if name != "features")
+        return [get_args(field.annotation)[0] for field in fields]
 
     @model_validator(mode="after")
     def _needs_one(self) -> Self:
-        if not self.declared():
+        if not (self.declared() or self.encoders()):
             raise ValueError(f"give at least one of {', '.join(type(self).model_fields)}")
         return self

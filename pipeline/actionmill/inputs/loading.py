@@ -17,6 +17,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.inputs.base import Input, Views
 from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.pixels import Packed
+from actionmill.inputs.targets import class_numbers
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware
 from actionmill.storage.shards.layout import ShardSet
@@ -32,11 +33,6 @@ Batch = tuple[dict[str, Packed], Tensor]
 
 class ReadsInputs(Protocol):
     reads: tuple[str, ...]
-
-
-def class_numbers(clips: Sequence[Clip], classes: Sequence[str]) -> np.typing.NDArray[np.int64]:
-    numbers = {label: number for number, label in enumerate(classes)}
-    return np.array([numbers[clip.label] for clip in clips])
 
 
 @dataclass(frozen=True)

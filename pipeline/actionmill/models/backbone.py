@@ -7,12 +7,21 @@ import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from actionmill.errors import InputError, suggest
+from actionmill.errors import InputError, first_line, suggest
 from actionmill.inputs.base import Input
 from actionmill.inputs.kinds import Inputs
+from actionmill.models.encoders.xclip import XClipEncoder
 from actionmill.models.network import Pathway, Pretrained
 from actionmill.models.options import BackboneOptions
 from actionmill.models.xclip import xclip_base_patch32
+
+# The commits of the weights that the built-in recipes use, so that a later upload changes nothing.
+_REVISIONS = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k": "7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106",
+    XClipEncoder.weights: XClipEncoder.revision,
+}
 
 
 class Backbone(Pretrained):
@@ -51,18 +60,20 @@ class Backbone(Pretrained):
         name, file = self._options.name, self._options.weights
         if not self._options.pretrained:
             return
-        overlay = {"file": file} if file else None
+        overlay, repository = {"file": file} if file else {}, _config_of(name).hf_hub_id
+        if not file and repository in _REVISIONS:
+            overlay = {"hf_hub_id": f"{repository}@{_REVISIONS[repository]}"}
         try:
             # timm fits the weights to the channels and the size as it loads them.
             trained = timm.create_model(
                 name, True, pretrained_cfg_overlay=overlay, **self._arguments
             )
         except Exception as error:  # the hub's client, and each reader of weights, has its own
-            cause = (str(error).splitlines() or [type(error).__name__])[0][:150]
+            cause = first_line(error)
             failure = f"{file} does not hold them" if file else "they could not be downloaded"
             raise InputError(
                 f"The model needs the pretrained weights of {name}, and {failure} ({cause}). "
-                f"Get model.safetensors from https://huggingface.co/{_config_of(name).hf_hub_id} "
+                f"Get model.safetensors from https://huggingface.co/{repository} "
                 "and give its path in params.yaml, as `weights` of that stream in the model's "
                 "options."
             ) from None

@@ -18,6 +18,7 @@ from actionmill.config.settings import (
 )
 from actionmill.config.validation import S, read_yaml, validate
 from actionmill.errors import InputError, suggest
+from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
 
@@ -129,6 +130,8 @@ class Catalog:
                 + suggest(name, self.model_names - {name})
             )
         model = validate(Model, _overlay(tree, last), ("models", name))
+        for settings in model.inputs.encoders().values():
+            encoder_class(settings).choose_weights(settings)  # which checks them
         if dataset and dataset not in _recipes()["built_in_datasets"]:
             model = _for_own_videos(model, {key for key, _ in _leaves(chosen)})
         return model.model_copy(update={"options": check_options(model, name).values})

@@ -1,5 +1,16 @@
 # The built-in models. An entry of the same name in params.yaml is laid over each.
 models:
+  auto:
+    network: auto
+    inputs:
+      features:
+        xclip: {encoder: xclip}
+        xclip-motion: {encoder: xclip, view: motion}
+        vjepa2: {encoder: vjepa2}
+        vjepa2-motion: {encoder: vjepa2, view: motion}
+        flow: {encoder: flow}
+        flow-motion: {encoder: flow, view: motion}
+
   hdca:
     network: hdca
     inputs:

@@ -1,27 +1,23 @@
 """Builds networks from their files, and stores trained ones as safetensors and JSON."""
 
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from actionmill.datasets.clips import Span, parse_span
 from actionmill.errors import InputError
+from actionmill.models.card import REMEDY, ModelCard
 from actionmill.models.model_settings import Model
 from actionmill.models.network import Network
 from actionmill.models.options import NetworkOptions
 from actionmill.models.registry import network_module
 from actionmill.storage import migration
-from actionmill.storage.files import replacing, stored_json, write_json
+from actionmill.storage.files import replacing
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.source_code import own_code
-
-FORMAT = 3
-_REMEDY = "Run `dvc checkout`, or snakemake to train it again."
 
 
 def build_network(model: Model, classes: int, project: Path = Path()) -> Network:
@@ -37,49 +33,18 @@ def build_network(model: Model, classes: int, project: Path = Path()) -> Network
     return network
 
 
-@dataclass(frozen=True)
-class ModelCard:
-    """Everything about a trained model but its weights."""
-
-    settings: dict[str, Any]  # network, options, inputs and train
-    frames: dict[str, Any]  # the caps of the cache that it was trained from
-    classes: list[str]
-    dataset: str
-    protocol: str
-    split: int
-    training: dict[str, Any]  # how the run went
-    stream_weights: dict[str, float]
-    trained_on: dict[str, str]  # each clip's name and its video's SHA-256
-    validated_on: dict[str, str]
-    inherited: list[Span] = field(default_factory=list)  # by the models that it was tuned from
-    own_code: dict[str, str] | str | None = None  # the digests of a user's network's files
-    clip_seconds: float = 4  # the median length of its training clips
-    # The pathways' powers in their product, as fitted on out-of-sample predictions.
-    stream_powers: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def seen(self) -> list[Span]:
-        own = (self.trained_on | self.validated_on).items()
-        return [*self.inherited, *(parse_span(name, sha256) for name, sha256 in own)]
-
-    @classmethod
-    def read(cls, run: RunFolder) -> Self:
-        with stored_json(run.card, FORMAT, _REMEDY) as stored:
-            return cls(**stored)
-
-
 def save_model(run: RunFolder, network: Network, card: ModelCard) -> None:
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     with replacing(run.weights) as partial:
         partial.write_bytes(save(weights))
-    write_json(run.card, {"format": FORMAT, **asdict(card)})
+    card.write(run)
 
 
 def load_weights(run: RunFolder) -> dict[str, Tensor]:
     try:
         return load_file(run.weights)
     except SafetensorError:
-        raise InputError(f"{run.weights} is damaged. {_REMEDY}") from None
+        raise InputError(f"{run.weights} is damaged. {REMEDY}") from None
 
 
 class _WithoutRandomWeights(TorchFunctionMode):

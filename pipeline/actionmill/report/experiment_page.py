@@ -9,6 +9,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from actionmill.report import confusion, figures
+from actionmill.report.auto_tables import auto_tables
 from actionmill.report.html import write_page
 from actionmill.report.media import Panel
 from actionmill.report.predictions import ClipPrediction, Predictions
@@ -56,8 +57,9 @@ def write_experiment_page(
         loss=len(history) and figures.curves(history, losses, "Loss"),
         accuracy=len(history) and figures.curves(history, accuracies, "Top-1 (%)"),
         reliability=figures.reliability(predictions.calibration),
-        streams=_streams_table(report, streams),
-        cost=_cost_table(report),
+        tables=auto_tables(report)
+        if "suspect_labels" in report
+        else [_streams_table(report, streams), _cost_table(report)],
         settings=_yaml({"frames": frame_caps, "models": {_plain_name(report): report["settings"]}}),
         code=code,
     )

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
+import numpy as np
+
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import MISSING, REJECTED, UNASSIGNED, Index
 from actionmill.datasets.layouts import require_layout
-from actionmill.datasets.manifest import CLIP_WISE
+from actionmill.datasets.manifest import CLIP_WISE, K_FOLD
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import FittedFusion, fit_fusion
-from actionmill.evaluation.scores import Probabilities, Scores, read_scores
+from actionmill.evaluation.scores import Labels, Probabilities, Scores, read_scores
 from actionmill.evaluation.significance import accuracy_interval
 from actionmill.models.catalog import Paper
 from actionmill.models.model_settings import Model
@@ -54,8 +56,17 @@ class SplitResult:
 
 
 def summarise(
-    dataset: str, index: Index, results: Sequence[SplitResult], paper: Paper | None
+    dataset: str,
+    index: Index,
+    results: Sequence[SplitResult],
+    paper: Paper | None,
+    *,
+    pooled: bool = False,
 ) -> dict[str, Any]:
+    """The report's JSON. Its figures are means over the splits or, if `pooled`, over all clips.
+
+    The folds of a small dataset are pooled, since one may hold few clips or a single class.
+    """
     splits = [_split_summary(index, result) for result in results]
     numbers = [split["split"] for split in splits]
     used = sum(any(clip.subsets[number - 1] for number in numbers) for clip in index.clips)
@@ -67,7 +78,8 @@ def summarise(
         MISSING: counts[MISSING],
         REJECTED: counts[REJECTED],
     }
-    gaps = [*_gaps(dataset, index, videos, numbers), *_absent_classes(index, numbers)]
+    gaps = list(_gaps(dataset, index, videos, numbers))
+    gaps += _absent_classes(index, numbers, pooled=pooled)
     departures = paper.departures if paper else ()
     notes = [*gaps, *_leaks(index, splits), *index.notes]
     if departures:
@@ -83,11 +95,9 @@ def summarise(
         notes.append("This run is therefore not set against the published figure.")
     return {
         "format": FORMAT,
-        **{
-            name: None if splits[0][name] is None else fmean(split[name] for split in splits)
-            for name in _AVERAGED
-        },
-        "top1_interval": _interval(index, results),
+        **(_pooled_figures(results) if pooled else _mean_figures(splits)),
+        "top1_interval": _interval(index, results, pooled=pooled),
+        "cross_validated": pooled,
         "published": None if gaps or departures else claim,
         "protocol": index.protocol,
         "partial": bool(gaps),
@@ -103,10 +113,37 @@ def summarise(
     }
 
 
-def _interval(index: Index, results: Sequence[SplitResult]) -> tuple[float, float] | None:
+def _figures(fused: Probabilities, labels: Labels) -> dict[str, float | None]:
+    return {
+        "top1": metrics.top_k(fused, labels, 1),
+        **{
+            f"top{k}": metrics.top_k(fused, labels, k) if k < fused.shape[1] else None
+            for k in range(2, 6)
+        },
+        "majority_baseline": metrics.majority_baseline(labels),
+        "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
+        **metrics.macro_averages(fused, labels),
+    }
+
+
+def _mean_figures(splits: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
+    return {
+        name: None if splits[0][name] is None else fmean(split[name] for split in splits)
+        for name in _AVERAGED
+    }
+
+
+def _pooled_figures(results: Sequence[SplitResult]) -> dict[str, float | None]:
+    fused = np.concatenate([result.fused for result in results])
+    return _figures(fused, np.concatenate([result.scores.labels for result in results]))
+
+
+def _interval(
+    index: Index, results: Sequence[SplitResult], *, pooled: bool
+) -> tuple[float, float] | None:
     groups = {clip.name: clip.group for clip in index.clips}
     tested = [
-        (row.argmax() == label, groups[clip], result.card["split"])
+        (row.argmax() == label, groups[clip], 0 if pooled else result.card["split"])
         for result in results
         for clip, label, row in result.tested()
     ]
@@ -121,14 +158,7 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
     test = index.select(card["split"], [TEST])
     return {
         "split": card["split"],
-        "top1": metrics.top_k(fused, labels, 1),
-        **{
-            f"top{k}": metrics.top_k(fused, labels, k) if k < fused.shape[1] else None
-            for k in range(2, 6)
-        },
-        "majority_baseline": metrics.majority_baseline(labels),
-        "mean_class_accuracy": metrics.mean_class_accuracy(fused, labels),
-        **metrics.macro_averages(fused, labels),
+        **_figures(fused, labels),
         "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
         "stream_weights": result.fusion.stream_weights or card["stream_weights"],
         "n_train": len(card["trained_on"]),
@@ -159,13 +189,16 @@ def _gaps(
             f"classes, are usable; {videos[MISSING]:,} are missing and {videos[REJECTED]:,} "
             "unreadable."
         )
-    if len(splits) < (total := len(index.clips[0].subsets)):
+    numbers = range(1, 1 + len(index.clips[0].subsets))
+    empty_folds = [n for n in numbers if index.protocol in K_FOLD and not index.select(n, [TEST])]
+    if len(splits) < (total := len(numbers) - len(empty_folds)):
         yield f"Partial protocol: of {total} splits, only {', '.join(map(str, splits))} ran."
 
 
-def _absent_classes(index: Index, splits: Sequence[int]) -> Iterator[str]:
+def _absent_classes(index: Index, splits: Sequence[int], *, pooled: bool) -> Iterator[str]:
+    needed = {"training": [TRAIN, VAL]} | ({} if pooled else {"test": [TEST]})
     for split in splits:
-        for name, subsets in {"training": [TRAIN, VAL], "test": [TEST]}.items():
+        for name, subsets in needed.items():
             present = {clip.label for clip in index.select(split, subsets)}
             if absent := [label for label in index.classes if label not in present]:
                 yield f"Split {split} has no {name} clip of: {', '.join(absent)}."

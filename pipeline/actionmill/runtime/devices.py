@@ -80,7 +80,7 @@ def select_hardware(runtime: Runtime, precision: str, cores: int) -> Hardware:
     else:
         workers = min(_MAX_WORKERS, cores // _CORES_PER_CPU_WORKER if kind == "cpu" else cores - 1)
     threads = max(1, cores - workers)
-    bf16 = _has_fast_bf16(kind) if precision == "auto" else precision == "bf16"
+    bf16 = has_fast_bf16(kind) if precision == "auto" else precision == "bf16"
     fp16 = kind == "cuda" and not bf16 and precision != "fp32"
     return Hardware(torch.device(kind), bf16, threads, workers, fp16)
 
@@ -97,11 +97,16 @@ def constant(values: tuple[Any, ...], device: torch.device) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32, device=device)
 
 
-def _has_fast_bf16(kind: str) -> bool:
+def has_fast_bf16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # oneDNN also accepts bf16 where it only emulates it, which is slower than fp32.
     return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_fast_int8(kind: str) -> bool:
+    """Without VNNI instructions, torch multiplies int8 matrices in a slow plain loop."""
+    return kind == "cpu" and torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available()
 
 
 def _keep_freed_memory() -> None:

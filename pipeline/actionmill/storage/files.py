@@ -100,16 +100,17 @@ def file_digest(path: Path | str) -> str:
 
 
 @contextmanager
-def remembered_digests(memo: Path) -> Iterator["DigestMemo"]:
-    """Yields the digests cached in the file `memo`, and saves any new ones afterwards."""
+def remembered_digests(memo: Path | None) -> Iterator["DigestMemo"]:
+    """Yields the digests cached in the file `memo`, if one is given, and saves new ones there."""
     known: dict[str, list[Any]] = {}
     with suppress(FileNotFoundError, AttributeError, ValueError):
-        known = {path: row for path, row in read_json(memo).items() if isinstance(row, list)}
+        stored = read_json(memo) if memo else {}
+        known = {path: row for path, row in stored.items() if isinstance(row, list)}
     digests = DigestMemo(dict(known))
     try:
         yield digests
     finally:
-        if digests.known != known:
+        if memo and digests.known != known:
             with suppress(OSError):  # as when two jobs write it at once; it only saves time
                 write_json(memo, digests.known, indent=None)
 

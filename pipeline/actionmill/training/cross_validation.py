@@ -11,7 +11,8 @@ from actionmill.config.settings import Testing
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
 from actionmill.evaluation.scores import Probabilities, Scores
-from actionmill.inputs.loading import InputReader, class_numbers
+from actionmill.inputs.loading import InputReader
+from actionmill.inputs.targets import class_numbers
 from actionmill.models.network import Network
 from actionmill.runtime.devices import Hardware
 from actionmill.storage.files import digest

@@ -7,8 +7,9 @@ from pathlib import Path
 from actionmill.datasets.clips import Clip, Span, find_overlapping
 from actionmill.datasets.duplicates.fingerprints import Fingerprints, find_seen_copies
 from actionmill.errors import InputError
+from actionmill.models.card import ModelCard
 from actionmill.models.network import Network
-from actionmill.models.saved import ModelCard, load_weights
+from actionmill.models.saved import load_weights
 from actionmill.storage.files import read_json
 from actionmill.storage.paths import RunFolder
 

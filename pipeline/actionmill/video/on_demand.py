@@ -33,7 +33,7 @@ class OnDemand(ABC):
 
 
 class FramesOnDemand(OnDemand):
-    """A long file, of which only the stretches around the frames asked for are decoded."""
+    """A long file, of which only the segments around the frames asked for are decoded."""
 
     def __init__(self, path: Path, caps: FrameSettings, times: Times) -> None:
         (first,) = frames_at(path, caps, times[:1])

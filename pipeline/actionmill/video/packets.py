@@ -166,7 +166,7 @@ class PackedVideo:
     def _decode(self, positions: Indices) -> Iterator[av.VideoFrame]:
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(_CODEC, "r"))
         decoder.thread_count = 1
-        # One read for each stretch of neighbouring packets.
+        # One read for each run of neighbouring packets.
         for segment in np.split(positions, np.flatnonzero(np.diff(positions) > _KEY_INTERVAL) + 1):
             starts, stops = self._offsets[segment].tolist(), self._offsets[segment + 1].tolist()
             data = self._read(starts[0], stops[-1])

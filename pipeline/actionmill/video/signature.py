@@ -1,4 +1,4 @@
-"""A small record of what a video shows, by which its copies and siblings are found."""
+"""A small record of what a video shows, by which its copies and near-duplicates are found."""
 
 import cv2
 import numpy as np

@@ -20,6 +20,7 @@ from actionmill.workflow.plan.cost import (
     Machine,
     Workload,
     count_gmacs,
+    encoding_cost,
     format_bytes,
     format_duration,
     frame_cache_cost,
@@ -29,7 +30,7 @@ from actionmill.workflow.plan.cost import (
 from actionmill.workflow.project import template
 
 _MOST_LISTED = 30
-_SOURCES_FOR_ALL_SIDES = 3
+_SOURCES_FOR_ALL_SUBSETS = 3
 
 
 def findings(folder: Path, model_name: str) -> Iterator[str]:
@@ -54,9 +55,9 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     counts = Counter(clip.label for clip in usable)
     yield f"{folder}: {len(usable):,} usable clips in {len(counts):,} classes"
     yield from (f"  {count:>7,}  {label}" for label, count in sorted(counts.items()))
-    sides = Counter(clip.subsets[0] for clip in usable if clip.subsets[0])
-    if len(sides) > 1:
-        yield "Your split: " + ", ".join(f"{count:,} {side}" for side, count in sides.items())
+    subsets = Counter(clip.subsets[0] for clip in usable if clip.subsets[0])
+    if len(subsets) > 1:
+        yield "Your split: " + ", ".join(f"{count:,} {name}" for name, count in subsets.items())
     yield from _section("Unreadable or missing", [f"{n}: {why}" for n, why in problems.items()])
     yield from _section("Without a label", [clip.video for clip in clips if not clip.label])
     yield from _section("Duplicates", list(map(_describe_copies, copies)))
@@ -107,7 +108,7 @@ def _small_classes(clips: Sequence[Clip], copies: Sequence[Sequence[Clip]]) -> I
         if clip.name not in repeats:
             sources[clip.label].add(clip.group if clip.has_named_group else clip.name)
     for label, found in sorted(sources.items()):
-        if len(found) < _SOURCES_FOR_ALL_SIDES:
+        if len(found) < _SOURCES_FOR_ALL_SUBSETS:
             lacking = "test or validation" if len(found) == 1 else "validation"
             yield f"{label}: {len(found)} source(s), so it gets no {lacking} clip; 3 are needed"
 
@@ -126,6 +127,8 @@ def _price(
     typical = typical_clip(folder, clips, params.frames)
     costs = {"decoding": frame_cache_cost(typical)}
     costs |= {e.stage: e.cache_cost(typical) for e in model.inputs.declared().values() if e.cache}
+    if model.is_auto:
+        costs["encoding"] = encoding_cost(model, typical)
     needed = len(clips) * sum(cost.disk_bytes for cost in costs.values())
     yield (
         f"Disk for {model_name}: about {format_bytes(needed)}, of "
@@ -139,7 +142,8 @@ def _price(
     workload = Workload(runs * len(clips) - tested, tested)
     machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
     seconds = {stage: len(clips) * cost.core_seconds / cores for stage, cost in costs.items()}
-    seconds |= network_seconds(model, count_gmacs(model), workload, machine)
+    if not model.is_auto:
+        seconds |= network_seconds(model, count_gmacs(model), workload, machine)
     stages = ", ".join(f"{stage} {format_duration(each)}" for stage, each in seconds.items())
     yield f"Time for {model_name}, roughly: {format_duration(sum(seconds.values()))} ({stages})."
     yield f"  Estimated for {hardware}."

@@ -51,6 +51,8 @@ class Display(logging.Filter):
         """Whether one of Snakemake's records reaches the terminal."""
         event, text = getattr(record, "event", None), record.getMessage()
         if not self._started:  # options such as --list-rules answer through the log
+            if tickets.FRONT_VARIABLE in os.environ:
+                return record.levelno >= logging.WARNING
             return event not in _SUMMARY_EVENTS and not hasattr(record, "quietness")
         if event == "job_error":
             logs = ", ".join(map(str, getattr(record, "log", ()))) or ".snakemake/log"

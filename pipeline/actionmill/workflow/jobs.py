@@ -9,6 +9,7 @@ from actionmill.config.settings import FrameSettings, IndexSettings, Runtime, St
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.manifest import Manifest
 from actionmill.inputs.base import Input
+from actionmill.inputs.features import FeaturesInput
 from actionmill.inputs.kinds import Inputs
 from actionmill.models.catalog import Paper
 from actionmill.models.model_settings import Model
@@ -21,16 +22,17 @@ VERSIONS = {
     "fetch": 1,
     "manifest": 1,
     **{kind.stage: kind.stage_version for kind in Inputs.kinds()},
+    FeaturesInput.stage: FeaturesInput.stage_version,
     "index": 3,
     "train": 3,
     "score": 1,
-    "report": 4,
+    "report": 5,
     "study": 3,
     "page": 2,
     "study_page": 1,
     "overview": 1,
 }
-SHARD_STAGES = sorted({kind.stage for kind in Inputs.kinds()})
+SHARD_STAGES = sorted({kind.stage for kind in Inputs.kinds()} | {FeaturesInput.stage})
 
 
 class Context(NamedTuple):
@@ -90,6 +92,19 @@ class DerivedJob(Job):
 
 
 @dataclass(frozen=True)
+class FeaturesJob(Job):
+    """Encodes the clips of one frame shard."""
+
+    module = "features"
+    shard: Path
+    frames: Path
+    clips: list[Clip]
+    settings: FeaturesInput
+    runtime: Runtime
+    reuse: bool  # whether features that are cached already may be kept
+
+
+@dataclass(frozen=True)
 class IndexJob(Job):
     module = "index"
     dataset: str
@@ -126,6 +141,26 @@ class ScoreJob(NetworkJob):
 
 
 @dataclass(frozen=True)
+class FitHeadsJob(TrainJob):
+    """Trains `auto`, from cached features."""
+
+    module = "fit_heads"
+
+    @property
+    def stage(self) -> str:
+        return "train"
+
+
+@dataclass(frozen=True)
+class ScoreHeadsJob(ScoreJob):
+    module = "score_heads"
+
+    @property
+    def stage(self) -> str:
+        return "score"
+
+
+@dataclass(frozen=True)
 class ReportJob(Job):
     module = "report"
     dataset: str
@@ -134,6 +169,7 @@ class ReportJob(Job):
     paper: Paper | None
     index_path: Path
     folders: list[RunFolder]
+    final: RunFolder | None  # the model that is trained on all clips, after a cross-validation
     files: ReportFiles
 
 

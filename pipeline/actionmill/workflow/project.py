@@ -51,6 +51,11 @@ def rules_file() -> str:
     return str(template() / "workflow" / "rules" / "all.smk")
 
 
+def is_project(folder: Path) -> bool:
+    snakefile = folder / "Snakefile"
+    return snakefile.is_file() and b"actionmill" in snakefile.read_bytes()
+
+
 def init(folder: Path) -> None:
     if taken := [name for name in _COPIED if (folder / name).exists()]:
         raise InputError(f"{folder / taken[0]} exists already. Choose another folder.")

@@ -14,6 +14,7 @@ from actionmill.datasets.scan import Listing
 
 # The first format that finds files reads the dataset. Class folders fit any, so they come last.
 FORMATS = (
+    "linked_table",
     "label_table",
     "path_lists",
     "class_folders",

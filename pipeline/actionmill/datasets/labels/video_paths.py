@@ -13,7 +13,9 @@ class VideoFinder:
     """Matches a video by the end of its path, in any letter case, with or without extension."""
 
     def __init__(self, listing: Listing, label_file: str) -> None:
-        self._folder, self._videos = label_file.rpartition("/")[0], set(listing.videos)
+        # The paths in a file outside the dataset count from the dataset's folder.
+        self._folder = "" if label_file.startswith("/") else label_file.rpartition("/")[0]
+        self._videos = set(listing.videos)
         self._by_ending: dict[Parts, list[str]] = defaultdict(list)
         for video in listing.videos:
             *folders, name = fold_name(video).split("/")

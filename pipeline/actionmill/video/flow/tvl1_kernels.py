@@ -16,6 +16,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from actionmill.runtime.compiling import compiled
 from actionmill.video.flow.tvl1_lanes import (
     LANES,
     Lanes,
@@ -69,10 +70,7 @@ def _kernel(signature: str) -> Callable[[_Function], _Function]:
     """Compile now, or load the result from beside this file or from the user's cache folder."""
 
     def decorate(function: _Function) -> _Function:
-        try:
-            kernel = njit(cache=True, **_OPTIONS)(function)
-        except RuntimeError:  # neither place is writable
-            kernel = njit(**_OPTIONS)(function)
+        kernel: Any = compiled(**_OPTIONS)(function)
         kernel.targetctx.refresh()  # numba's own slow start needs no lock
         # Of processes that start together, one compiles and the others then load its result.
         with Path(__file__).open("rb") as source:

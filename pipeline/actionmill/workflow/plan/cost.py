@@ -14,12 +14,15 @@ from typing import NamedTuple
 from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.inputs.base import CacheCost, TypicalClip
+from actionmill.models.encoders.base import count_segments
+from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 
 _SAMPLED_CLIPS = 40
 _BYTES_PER_PIXEL = 0.06  # between UCF101's and Kinetics' (docs/performance.md)
 _DECODE_SECONDS_PER_PIXEL = 2e-9  # of the source
 _ENCODE_SECONDS_PER_PIXEL = 3e-9  # of the cache
+_BYTES_PER_ENCODER = 12_000
 _LOAD_SECONDS_PER_FRAME = 5e-4
 _MOST_GMACS_PER_INPUT_VALUE = 5e-5  # above HTB-ResNeSt's, the heaviest built-in network
 # Billions of multiply-adds a second.
@@ -64,6 +67,13 @@ def frame_cache_cost(clip: TypicalClip) -> CacheCost:
     pixels = clip.frames * clip.pixels
     seconds = _DECODE_SECONDS_PER_PIXEL * clip.source_pixels + _ENCODE_SECONDS_PER_PIXEL * pixels
     return CacheCost(_BYTES_PER_PIXEL * pixels, seconds)
+
+
+def encoding_cost(model: Model, clip: TypicalClip) -> CacheCost:
+    """Of `auto`'s encoders, on a CPU."""
+    encoders = [encoder_class(each) for each in model.inputs.encoders().values()]
+    seconds = count_segments(clip.seconds) * sum(each.core_seconds for each in encoders)
+    return CacheCost(_BYTES_PER_ENCODER * len(encoders), seconds)
 
 
 def count_gmacs(model: Model) -> tuple[float, float]:

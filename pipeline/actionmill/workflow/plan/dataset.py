@@ -21,8 +21,19 @@ from actionmill.datasets.manifest import (
 )
 from actionmill.errors import InputError
 from actionmill.inputs.base import Input
+from actionmill.inputs.features import FeaturesInput
+from actionmill.models.encoders.registry import encoder_class
+from actionmill.storage.files import digest
 from actionmill.storage.shards.layout import ShardSet, shard_of
-from actionmill.workflow.jobs import DerivedJob, FramesJob, IndexJob, Job, ManifestJob
+from actionmill.workflow.jobs import (
+    VERSIONS,
+    DerivedJob,
+    FeaturesJob,
+    FramesJob,
+    IndexJob,
+    Job,
+    ManifestJob,
+)
 from actionmill.workflow.plan.task import Task
 
 Cache = tuple[ShardSet, tuple[Task[Job], ...]]
@@ -37,7 +48,7 @@ class VideosNeeded(Exception):
 
 class DatasetPlan:
     def __init__(self, name: str, params: Params, forced: frozenset[str]) -> None:
-        self.name, self._params = name, params
+        self.name, self._params, self._forced = name, params, forced
         self.task: Callable[..., Task[Any]] = partial(Task[Job], forced=forced)
         stored = load_manifest(name)
         with open_digest_cache(name) as self._digests:
@@ -45,7 +56,8 @@ class DatasetPlan:
         if stored and on_disk and (gone := find_deleted_videos(stored, on_disk)):
             raise InputError(
                 f"{len(gone)} of the videos in {RAW / name} are gone, such as {gone[0]}. Put them "
-                f"back, or confirm that they are meant to be gone: actionmill forget '{name}'"
+                f"back or, in {Path.cwd()}, confirm that they are meant to be gone: "
+                f"actionmill forget '{name}'"
             )
         manifest = on_disk or stored
         if manifest is None:
@@ -54,6 +66,7 @@ class DatasetPlan:
         self.has_videos = on_disk is not None
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
         self._derived: dict[object, Cache] = {}
+        self.features = functools.cache(self._plan_features)
         self._indexes = functools.cache(self._plan_index)
         if len({clip.label for clip in manifest.cached_clips}) < 2:
             raise InputError(
@@ -90,8 +103,22 @@ class DatasetPlan:
             tasks.append(self._shard_task(job, kind.cache, frames))
         return shards, tuple(tasks)
 
+    def _plan_features(self, settings: FeaturesInput) -> Cache:
+        """The shards of an encoder whose weights are pinned."""
+        # The revision says which weights these are, wherever they lie.
+        made_by = settings.model_dump(exclude={"weights"}), encoder_class(settings).version
+        key = digest(made_by, VERSIONS["frames"], VERSIONS["features"])
+        name = f"{self._caps}-{settings.encoder}-{settings.view}-{key[:8]}"
+        shards = ShardSet(Path("data/features", self.name, name), self.manifest.shards)
+        tasks, runtime, reuse = [], self._params.runtime, "features" not in self._forced
+        for number, frames in enumerate(self.frames[1]):
+            clips = self._clips_by_shard[number]
+            job = FeaturesJob(shards.path(number), frames.files[0], clips, settings, runtime, reuse)
+            tasks.append(self._shard_task(job, key, frames))
+        return shards, tuple(tasks)
+
     def _shard_task(
-        self, job: FramesJob | DerivedJob, key: object, *caches: Task[Job]
+        self, job: FramesJob | DerivedJob | FeaturesJob, key: object, *caches: Task[Job]
     ) -> Task[Job]:
         # Snakemake touches what a job declares. Were that the shard, it would need hashing again.
         stamp = job.shard.with_suffix(".stamp")

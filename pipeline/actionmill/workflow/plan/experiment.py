@@ -5,18 +5,31 @@ from functools import cached_property
 from pathlib import Path
 
 from actionmill.datasets.layouts import RAW, list_datasets, require_layout
-from actionmill.datasets.manifest import OFFICIAL, manifest_path
+from actionmill.datasets.manifest import BY_SOURCE, K_FOLD, OFFICIAL, manifest_path
 from actionmill.errors import InputError
+from actionmill.inputs.kinds import Inputs
+from actionmill.models.card import ALL_CLIPS
 from actionmill.models.catalog import Catalog
+from actionmill.models.encoders.registry import pin
 from actionmill.models.registry import check_options, find_network
 from actionmill.storage.files import remembered_digests
 from actionmill.storage.model_folder import find_run
 from actionmill.storage.paths import ReportFiles, RunFolder
 from actionmill.storage.source_code import source_key
-from actionmill.workflow.jobs import Job, NetworkJob, ReportJob, ScoreJob, TrainJob
+from actionmill.workflow.jobs import (
+    FitHeadsJob,
+    Job,
+    NetworkJob,
+    ReportJob,
+    ScoreHeadsJob,
+    ScoreJob,
+    TrainJob,
+)
 from actionmill.workflow.plan.dataset import DatasetPlan
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.plan.task import Task
+
+_SOURCES_FOR_ONE_SPLIT = 1000
 
 
 def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
@@ -44,24 +57,31 @@ class ExperimentPlan:
         self.data, self.model_name, self._catalog = data, model_name, catalog
         self.name, self.model = f"{data.name}_{model_name}", catalog.model(model_name, data.name)
         self.paper = catalog.paper(model_name, data.name)
-        self.protocol = self.model.protocol or data.manifest.protocol
+        if self.model.is_auto:
+            pinned = {name: pin(each) for name, each in self.model.inputs.encoders().items()}
+            self.model = self.model.model_copy(update={"inputs": Inputs(features={**pinned})})
+        self.protocol = self.model.protocol or self._default_protocol()
         if self.protocol == OFFICIAL != data.manifest.protocol:
             raise InputError(
                 f"{data.name} has no official split. Leave the protocol out, or name another."
             )
         processes = Placement.of(catalog.params.runtime).processes
-        if self.model.train.batch_size % processes:
+        if self.model.train.batch_size % processes and not self.model.is_auto:
             raise InputError(
                 f"params.yaml: the batch of {model_name}, {self.model.train.batch_size} clips, "
                 f"cannot be shared among the {processes} of runtime.devices. Change one of them."
             )
         self.index = data.index(self.protocol)
         caches = {name: data.cache_for(each) for name, each in self.model.inputs.declared().items()}
+        caches |= {name: data.features(each) for name, each in self.model.inputs.encoders().items()}
         self.shards = {name: shards for name, (shards, _) in caches.items()}
         self.shard_tasks = tuple(task for _, tasks in caches.values() for task in tasks)
         self._code = source_key(find_network(self.model.network))
+        self._tested = list(self._splits())
+        is_cross_validated = self.model.is_auto and self.protocol in K_FOLD
         self._folders = {
-            split: RunFolder(Path("models", self.name, f"split{split}")) for split in self._splits()
+            split: RunFolder(Path("models", self.name, f"split{split}"))
+            for split in [ALL_CLIPS] * is_cross_validated + self._tested
         }
         if (
             Path(self.model.init_from or "")
@@ -76,6 +96,14 @@ class ExperimentPlan:
         self._parent = self._find_parent()
         self.runs = {split: self._run(split) for split in self._folders}
         self.report = self._report()
+
+    def _default_protocol(self) -> str:
+        """`auto` can afford to test on every clip, where a fifth of them would be mostly noise."""
+        manifest = self.data.manifest
+        if self.model.is_auto and manifest.protocol == BY_SOURCE:
+            sources = {clip.group for clip in manifest.cached_clips}
+            return "group-kfold" if len(sources) < _SOURCES_FOR_ONE_SPLIT else BY_SOURCE
+        return manifest.protocol
 
     @cached_property
     def _weight_digests(self) -> list[str]:
@@ -142,7 +170,7 @@ class ExperimentPlan:
         # Validation looks at one view whatever `test` says, so that changing it retrains nothing.
         held_apart = self.model.holds_out, self.model.fusion == "cross-validated"
         settings = self.model.for_training(), held_apart, self._weight_digests
-        job = TrainJob(
+        job = (FitHeadsJob if self.model.is_auto else TrainJob)(
             **vars(self._network_job(split)),
             dataset=self.data.name,
             caps=self._catalog.params.frames,
@@ -162,7 +190,7 @@ class ExperimentPlan:
         scores = self._folders[split].scores
         stamp = scores.with_suffix(".stamp")
         return self.data.task(
-            ScoreJob(**vars(self._network_job(split))),
+            (ScoreHeadsJob if self.model.is_auto else ScoreJob)(**vars(self._network_job(split))),
             stamp,
             stamp,
             (scores,),
@@ -173,7 +201,8 @@ class ExperimentPlan:
 
     def _report(self) -> Task[Job]:
         files = ReportFiles(Path("reports", f"{self.name}.json"))
-        folders = list(self._folders.values())
+        folders, final = list(self._folders.values()), self._folders.get(ALL_CLIPS)
+        final_runs = [self.runs[ALL_CLIPS]] if final else []
         return self.data.task(
             ReportJob(
                 self.data.name,
@@ -181,12 +210,13 @@ class ExperimentPlan:
                 self.model,
                 self.paper,
                 self.index.target,
-                folders,
+                [self._folders[split] for split in self._tested],
+                final,
                 files,
             ),
             files.summary,
             files.folder / "report.stamp",
             (*files.all, folders[0].experiment, *(each.inference for each in folders)),
             keyed_on=[self.paper and vars(self.paper), self.model.splits, self.model.fusion],
-            sources=(self.index, *map(self._scores, self._folders)),
+            sources=(self.index, *map(self._scores, self._tested), *final_runs),
         )

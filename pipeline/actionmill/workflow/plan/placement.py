@@ -23,6 +23,14 @@ class Placement(NamedTuple):
     def processes(self) -> int:
         return (self.nodes or 1) * self.per_node
 
+    def for_one_process(self) -> Self:
+        return self._replace(nodes=None, per_node=1)
+
+    def encoder_threads(self, cores: int) -> int:
+        """On a CPU two jobs run side by side, so that one encodes while the other loads weights."""
+        on_gpus = self.wants_gpus and visible_gpus()
+        return self.for_one_process().local_threads(cores) if on_gpus else max(1, cores // 2)
+
     def local_threads(self, cores: int) -> int:
         """A share of the cores that lets one job run on each set of GPUs."""
         side_by_side = len(visible_gpus()) // self.per_node if self.wants_gpus else 1

@@ -17,10 +17,11 @@ from actionmill.datasets.clips import TEST, TRAIN, VAL
 from actionmill.datasets.layouts import RAW
 from actionmill.datasets.manifest import GIVEN, OFFICIAL
 from actionmill.errors import InputError
+from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
 from actionmill.storage.paths import RunFolder
-from actionmill.workflow.jobs import DerivedJob, FramesJob, Job, TrainJob
+from actionmill.workflow.jobs import DerivedJob, FeaturesJob, FramesJob, Job, TrainJob
 from actionmill.workflow.plan.cost import (
     Machine,
     Workload,
@@ -80,6 +81,8 @@ def check_room(needed: Mapping[Path, float]) -> None:
 def describe_cost(experiment: ExperimentPlan, cores: int | None) -> str | None:
     """A sentence on what the runs still to train will cost; None if that is little."""
     model, clips = experiment.model, experiment.data.manifest.cached_clips
+    if model.is_auto:  # its bars give the time left from the start
+        return None
     splits = [split for split, run in experiment.runs.items() if not run.ticket.is_done()]
     if experiment.protocol in (OFFICIAL, GIVEN):
         counts = Counter(clip.subsets[split - 1] for split in splits for clip in clips)
@@ -145,3 +148,9 @@ def check_backbones(models: Iterable[Model]) -> None:
     command = [sys.executable, "-m", "actionmill.workflow.stages.weights"]
     if distinct and subprocess.run(command, input=pickle.dumps([*distinct.values()])).returncode:
         raise InputError("The run cannot go on, for the reason above.")
+
+
+def fetch_encoders(tasks: Iterable[Task[Job]]) -> None:
+    """Downloads their weights once, and on this host: a cluster's nodes often reach no network."""
+    for settings in {task.job.settings for task in tasks if isinstance(task.job, FeaturesJob)}:
+        encoder_class(settings).fetch(settings)

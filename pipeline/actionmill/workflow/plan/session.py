@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -18,6 +19,7 @@ from actionmill.config.settings import Protocol
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.models.catalog import Catalog
+from actionmill.models.encoders.registry import pin
 from actionmill.models.model_settings import Model
 from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob
 from actionmill.workflow.plan import fetching, housekeeping, pages, preparation, tickets
@@ -128,9 +130,12 @@ class Session:
         """Prunes the caches of the datasets that have their videos and have got new shards."""
         grown = {task.target.parts[2] for task in self._scheduled if task.job.stage in SHARD_STAGES}
         for data in (self._datasets[name] for name in grown if self._datasets[name].has_videos):
-            models = (self.catalog.model(name, data.name) for name in self.catalog.model_names)
+            models = [self.catalog.model(name, data.name) for name in self.catalog.model_names]
             inputs = {each for model in models for each in model.inputs.declared().values()}
             in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
+            for settings in {each for model in models for each in model.inputs.encoders().values()}:
+                with suppress(InputError):  # weights that cannot be found have made no cache
+                    in_use.add(data.features(pin(settings))[0].folder)
             for folder in housekeeping.prune_caches(data.name, in_use):
                 print(f"Removed {folder}, which no model reads any more.", file=sys.stderr)
 
@@ -160,6 +165,7 @@ class Session:
             preparation.check_disk(self._datasets.values(), self._scheduled, caps)
         models = [*self._models_ahead, *preparation.models_to_train(new)]
         preparation.check_backbones(each for each in models if each not in self._checked_models)
+        preparation.fetch_encoders(new)
         self._checked_models += models
         self._models_ahead = []
         pages.withdraw(new)
@@ -170,7 +176,7 @@ class Session:
         return self._datasets[name]
 
     def _index(self, dataset: str, protocol: str) -> None:
-        """Plans a dataset's own index and, if `protocol` is one that is drawn, that one's."""
+        """Plans a dataset's own index and, if `protocol` splits at random, that protocol's."""
         self._register(self._dataset(dataset).index())
         if protocol in {*get_args(Protocol)} - {OFFICIAL}:
             self._register(self._dataset(dataset).index(protocol))

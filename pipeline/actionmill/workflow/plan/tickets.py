@@ -9,6 +9,7 @@ from actionmill.storage.files import digest
 from actionmill.workflow.plan.stamps import Ticket
 
 FOLDER_VARIABLE = "ACTIONMILL_TICKETS"
+FRONT_VARIABLE = "ACTIONMILL_FRONT"  # set by `actionmill train`, which prints the results itself
 DISPLAY_VARIABLE = "ACTIONMILL_DISPLAY"  # set while the main process shows the jobs' progress
 
 

@@ -31,6 +31,8 @@ def run_job(stage: str, target: Path, cores: int) -> int:
         _work(ticket, cores)
     elif not (ticket.forced or launch.is_rank()) and copy_equal_result(ticket):
         ticket.mark_done()
+    elif ticket.job.model.is_auto:  # seconds of work for one CPU
+        _work(ticket, cores)
     else:
         placement = Placement.of(ticket.job.runtime)
         with launch.own_gpus(placement):
@@ -70,12 +72,13 @@ class _Relay(logging.Handler):
         progress.send(message=self.format(record))
 
 
-def _start_log(log_file: Path) -> None:
+def _start_log(stage: str, log_file: Path) -> None:
     to_file = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
     to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.addHandler(to_file)
     if progress.EVENTS_VARIABLE in os.environ:
-        log.addHandler(_Relay(progress.NOTICE))
+        is_repeated = tickets.FRONT_VARIABLE in os.environ and stage in ("report", "page")
+        log.addHandler(_Relay(logging.WARNING if is_repeated else progress.NOTICE))
     else:
         title = log_file.relative_to("logs").with_suffix("").as_posix().replace("%", "%%")
         to_terminal = logging.StreamHandler()
@@ -115,7 +118,7 @@ def main() -> None:
         progress.send(title=tickets.title_of(stage, Path(target)))
     if launch.is_rank():
         launch.end_with_launcher()
-    _start_log(Path(log_file))
+    _start_log(stage, Path(log_file))
     code = _run_and_explain(stage, Path(target), slurm.cores_on_node() or int(cores))
     if has_bar:
         progress.send(finished=not code)

@@ -17,11 +17,11 @@ def check_code(model: Model, planned: str) -> None:
         )
 
 
-def clips_on(index: Index, split: int, *sides: str) -> list[Clip]:
-    clips = index.select(split, sides)
+def require_clips(index: Index, split: int, *subsets: str) -> list[Clip]:
+    clips = index.select(split, subsets)
     if not clips:
         raise InputError(
-            f"Split {split} has no readable {sides[0]} clip. Add videos: a class needs two sources "
-            "to be tested, and three to be validated as well."
+            f"Split {split} has no readable {subsets[0]} clip. Add videos: a class needs two "
+            "sources to be tested, and three to be validated as well."
         )
     return clips

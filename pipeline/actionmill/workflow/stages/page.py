@@ -25,7 +25,11 @@ def run(job: PageJob, context: Context) -> None:
     examples: dict[ClipPrediction, list[Panel]] = {
         each: [] for each in predictions.select_examples()
     }
-    if job.frames and examples:
+    if job.frames and job.model.is_auto:
+        examples = {
+            e: [clip_panel(shard_holding(e.clip, job.frames).video(e.clip))] for e in examples
+        }
+    elif job.frames and examples:
         examples.update(
             _panels(list(examples), job.frames, job.folders, job.model, job.code, context.cores)
         )

@@ -5,7 +5,10 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from actionmill.datasets.clips import TEST
 from actionmill.datasets.index import Index
+from actionmill.evaluation.scores import read_scores
+from actionmill.models.card import ModelCard
 from actionmill.report.predictions import Predictions
 from actionmill.report.summary import HEADLINE, SplitResult, summarise
 from actionmill.report.text import describe
@@ -19,13 +22,17 @@ log = logging.getLogger(__name__)
 
 def run(job: ReportJob, context: Context) -> None:
     index = Index.read(job.index_path)
-    results = [SplitResult.read(folder, job.model) for folder in job.folders]
+    tested = [folder for folder in job.folders if read_scores(folder.scores, TEST)]
+    results = [SplitResult.read(folder, job.model) for folder in tested]
     report = {
         "dataset": job.dataset,
         "model": job.model_name,
-        **summarise(job.dataset, index, results, job.paper),
-        "settings": job.model.model_dump(mode="json"),
+        **summarise(job.dataset, index, results, job.paper, pooled=bool(job.final)),
+        "settings": job.model.for_report(),
     }
+    runs = [*filter(None, [job.final]), *job.folders]
+    if job.model.is_auto:
+        report["suspect_labels"] = ModelCard.read(runs[0]).suspect_labels
     classes, groups = index.classes, {clip.name: clip.group for clip in index.clips}
     write_csv(
         job.files.predictions,
@@ -49,7 +56,7 @@ def run(job: ReportJob, context: Context) -> None:
     )
     curves = [
         {"split": result.card["split"], **row}
-        for result, folder in zip(results, job.folders, strict=True)
+        for result, folder in zip(results, tested, strict=True)
         for row in read_csv(folder.history)
     ]
     history = pd.DataFrame(curves or {"split": [], "epoch": [], "loss": []})
@@ -57,8 +64,8 @@ def run(job: ReportJob, context: Context) -> None:
     write_json(
         job.files.metrics, {name: report[name] for name in HEADLINE if report[name] is not None}
     )
-    for result, folder in zip(results, job.folders, strict=True):
+    for result, folder in zip(results, tested, strict=True):
         Inference(job.model.test.model_dump(), asdict(result.fusion)).write(folder)
-    mark_finished(job.folders)
+    mark_finished(runs)
     write_json(job.files.summary, report)
     log.log(NOTICE, describe(report))

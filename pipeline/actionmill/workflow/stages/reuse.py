@@ -1,4 +1,4 @@
-"""A trained model is dear: it is never trained twice, and never dropped unrecorded."""
+"""Reuses the result of an equal training, and keeps a model that a new one replaces."""
 
 import hashlib
 import logging

@@ -13,7 +13,7 @@ from actionmill.models.saved import load_model
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import set_up_job
 from actionmill.workflow.jobs import Context, ScoreJob
-from actionmill.workflow.stages.common import check_code, clips_on
+from actionmill.workflow.stages.common import check_code, require_clips
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,12 @@ def run(job: ScoreJob, context: Context) -> None:
     check_code(model, job.code)
     index = Index.read(job.index_path)
     network, card = load_model(job.folder)
-    sides = {
-        side: clips_on(index, job.split, side) for side in [VAL] * bool(card.validated_on) + [TEST]
+    subsets = {
+        subset: require_clips(index, job.split, subset)
+        for subset in [VAL] * bool(card.validated_on) + [TEST]
     }
     seen = card.trained_on | card.validated_on
-    if overlap := [clip.name for clip in sides[TEST] if clip.name in seen]:
+    if overlap := [clip.name for clip in subsets[TEST] if clip.name in seen]:
         raise InputError(
             f"{job.folder.path} was trained on {len(overlap)} test clips of split {job.split}, "
             f"such as {overlap[0]}. Score it on its own split, {card.split}."
@@ -37,10 +38,10 @@ def run(job: ScoreJob, context: Context) -> None:
         network.pathways, ShardReader(model.inputs.declared(), job.shards), model.test, hardware
     )
     scores = {}
-    for side, clips in sides.items():
-        scored = scores[side] = scorer.scores(clips, card.classes)
+    for subset, clips in subsets.items():
+        scored = scores[subset] = scorer.scores(clips, card.classes)
         alone = {name: metrics.top_k(scored.of(name), scored.labels, 1) for name in scored.pathways}
         figures = ", ".join(f"{name} {top1:.1f}%" for name, top1 in alone.items())
-        log.info("top-1 of %d %s clips: %s", len(clips), side, figures)
+        log.info("top-1 of %d %s clips: %s", len(clips), subset, figures)
     if not ranks.rank():
         write_scores(job.folder.scores, scores)

@@ -13,10 +13,12 @@ from actionmill.datasets.index import Index
 from actionmill.evaluation import metrics
 from actionmill.evaluation.fusion import fit_powers
 from actionmill.evaluation.scorer import ONE_VIEW, Scorer
-from actionmill.inputs.loading import InputReader, ShardReader, TrainingSamples, class_numbers
+from actionmill.inputs.loading import InputReader, ShardReader, TrainingSamples
+from actionmill.inputs.targets import class_numbers
+from actionmill.models.card import ModelCard
 from actionmill.models.network import Network
 from actionmill.models.registry import find_network
-from actionmill.models.saved import ModelCard, build_network, save_model
+from actionmill.models.saved import build_network, save_model
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware, set_up_job
 from actionmill.storage.files import write_csv
@@ -34,7 +36,7 @@ from actionmill.training.step import Stepper
 from actionmill.workflow.jobs import Context, TrainJob
 from actionmill.workflow.plan.housekeeping import prune_checkpoints
 from actionmill.workflow.stages import slurm
-from actionmill.workflow.stages.common import check_code, clips_on
+from actionmill.workflow.stages.common import check_code, require_clips
 from actionmill.workflow.stages.reuse import keep_aside
 
 log = logging.getLogger(__name__)
@@ -45,10 +47,12 @@ def run(job: TrainJob, context: Context) -> None:
     check_code(model, job.code)
     code_digests = own_code(find_network(model.network), Path())  # before it can be edited
     index = Index.read(job.index_path)
-    tested = clips_on(index, job.split, TEST)  # better to learn now than later that there is none
+    tested = require_clips(
+        index, job.split, TEST
+    )  # better to learn now than later that there is none
     # Clips are held out only where they choose something.
-    held_out = clips_on(index, job.split, VAL) if model.holds_out else []
-    clips = clips_on(index, job.split, TRAIN, *([] if held_out else [VAL]))
+    held_out = require_clips(index, job.split, VAL) if model.holds_out else []
+    clips = require_clips(index, job.split, TRAIN, *([] if held_out else [VAL]))
     fingerprints = seen_fingerprints(job.parent, clips + held_out, job.index_path)
     hardware = set_up_job(job.runtime, model.train.precision, context.cores)
     reader = ShardReader(model.inputs.declared(), job.shards)

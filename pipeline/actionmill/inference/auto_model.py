@@ -1,0 +1,62 @@
+"""Runs a saved `auto` model: the encoders that it kept, then its linear heads."""
+
+import joblib
+import numpy as np
+from numpy.typing import NDArray
+
+from actionmill.config.settings import Runtime
+from actionmill.errors import InputError
+from actionmill.inference.model import Device, PathLike, TrainedModel
+from actionmill.inference.timeline import Verdict
+from actionmill.inputs.features import FeaturesInput
+from actionmill.models.auto import FeatureTable, LinearHeads
+from actionmill.models.card import ModelCard
+from actionmill.models.encoders.registry import create_encoder, pin
+from actionmill.models.model_settings import Model
+from actionmill.runtime.devices import select_hardware
+from actionmill.storage.paths import RunFolder
+from actionmill.video.packets import Video
+
+
+class AutoModel(TrainedModel):
+    calibrated = True
+
+    def __init__(self, run: RunFolder, device: Device) -> None:
+        super().__init__(run, ModelCard.read(run))
+        self.settings, self.heads = Model.model_validate(self.card.settings), LinearHeads.read(run)
+        runtime = Runtime(device=device, workers=0)
+        self.hardware = select_hardware(runtime, "auto", joblib.cpu_count())
+        self.encoders = {
+            name: create_encoder(_as_in_training(each, run), self.hardware.device.type)
+            for name, each in self.settings.inputs.encoders().items()
+        }
+
+    def embed(self, video: PathLike) -> NDArray[np.float32]:
+        """The standardised features of each head, one after another."""
+        features = self._encode(self._open(video))
+        parts = [head.standardise(features[e][p]) for (e, p), head in self.heads.heads.items()]
+        return np.hstack(parts)[0].astype(np.float32)
+
+    def _judge(self, frames: Video) -> Verdict:
+        features = self._encode(frames)
+        row = self.heads.probabilities(features)[0].astype(np.float32)
+        return Verdict(row, bool(self.heads.is_unknown(features)[0]))
+
+    def _encode(self, frames: Video) -> FeatureTable:
+        return {
+            name: {pooling: vector[None] for pooling, vector in encoder.encode(frames).items()}
+            for name, encoder in self.encoders.items()
+        }
+
+
+def _as_in_training(stored: FeaturesInput, run: RunFolder) -> FeaturesInput:
+    """Finds a folder of weights in the model's project, and refuses one whose files changed."""
+    folders = [project / str(stored.weights) for project in run.path.absolute().parents[2:3]]
+    local = [{"weights": str(folder)} for folder in folders if folder.is_dir()]
+    found = pin(stored.model_copy(update=local[0]) if local else stored)
+    if found.revision != stored.revision:
+        raise InputError(
+            f"{run.path} needs {stored.weights} as it was in training. Bring those files back, or "
+            "train the model again."
+        )
+    return found

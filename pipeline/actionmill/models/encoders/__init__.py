@@ -1,0 +1,1 @@
+"""Frozen encoders, which turn a clip into feature vectors."""

@@ -1,0 +1,93 @@
+"""What every frozen encoder does: choose frames from a clip, and turn them into vectors."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from actionmill.errors import InputError
+from actionmill.inputs.features import FeaturesInput
+from actionmill.storage.shards.features import EncoderSize, Features
+from actionmill.video import sampling
+
+if TYPE_CHECKING:
+    from actionmill.video.packets import Video
+
+Frames = NDArray[np.uint8]  # RGB, (T, H, W, 3)
+
+_SECONDS_PER_SEGMENT, _MOST_SEGMENTS = 10, 6
+
+
+def count_segments(seconds: float) -> int:
+    """Into how many equal segments a clip is cut."""
+    return min(max(math.ceil(seconds / _SECONDS_PER_SEGMENT), 1), _MOST_SEGMENTS)
+
+
+class Encoder(ABC):
+    """A frozen model that describes a clip by a few named vectors, its poolings.
+
+    It sees `frames` frames of a short clip. A long clip is cut into equal segments, and their
+    features are averaged. Several threads may call one encoder at once.
+    """
+
+    weights: ClassVar[str | None] = None  # the Hugging Face repository that it uses by default
+    revision: ClassVar[str | None] = None
+    version: ClassVar[int] = 1  # raise it when the features change, so that caches are renewed
+    core_seconds: ClassVar[float]  # for one segment, roughly; `auto` weighs this against the gain
+    frames = 8
+
+    def __init__(self, settings: FeaturesInput, device: str) -> None:
+        self.settings, self.device = settings, device
+
+    @classmethod
+    def choose_weights(cls, settings: FeaturesInput) -> tuple[str | None, str | None]:
+        """The repository or folder, and the revision if one is known."""
+        if settings.weights:
+            raise InputError(
+                f"params.yaml: the encoder {settings.encoder} has no weights. Remove `weights`."
+            )
+        return None, None
+
+    @classmethod
+    def fetch(cls, settings: FeaturesInput) -> object:
+        """Downloads what the encoder needs, unless it is cached. It imports no torch."""
+        return None
+
+    def encode(self, video: Video) -> Features:
+        """The features of a clip, as the frame cache holds it."""
+        from actionmill.models.encoders import views
+
+        segments = count_segments(sampling.duration(video.times))
+        encoded = []
+        for indices in np.split(self.select_frames(video.times, segments), segments):
+            frames = views.brighten(views.read_rgb(video, indices))
+            if self.settings.view == "motion":
+                frames = views.crop_to_motion(frames)
+            size = self.frame_size(*frames.shape[1:3])
+            encoded.append(self.encode_frames(views.resize(frames, *size)))
+        return {name: np.mean([each[name] for each in encoded], axis=0) for name in encoded[0]}
+
+    def select_frames(self, times: sampling.Times, segments: int) -> sampling.Indices:
+        """The numbers of `frames` frames for each segment, one segment after another."""
+        return sampling.spread(times, segments * self.frames)
+
+    def measure(self) -> EncoderSize:
+        return EncoderSize(parameters=0, gmacs=0)
+
+    @abstractmethod
+    def frame_size(self, height: int, width: int) -> tuple[int, int]:
+        """The height and width to which frames of this size are resized, without cropping."""
+
+    @abstractmethod
+    def encode_frames(self, frames: Frames) -> Features:
+        """The features of one segment's frames, which have `frame_size`."""
+
+
+def fit_grid(height: int, width: int, cells: int) -> tuple[int, int]:
+    """The rows and columns of about `cells` square cells, in a frame's aspect ratio."""
+    rows = min(max(round(math.sqrt(cells * height / width)), 1), cells)
+    return rows, round(cells / rows)

@@ -1,0 +1,77 @@
+"""V-JEPA 2 ViT-L with the pooler that was trained on Something-Something v2: motion."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actionmill.models.encoders.base import fit_grid
+from actionmill.models.encoders.network import NetworkEncoder
+from actionmill.models.encoders.weights import CONFIG, TENSORS
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+_PATCH = 16
+
+
+class VJepa2Encoder(NetworkEncoder):
+    """Sees 16 frames in their own aspect ratio, as about 560 tokens."""
+
+    weights = "facebook/vjepa2-vitl-fpc16-256-ssv2"
+    revision = "4aa02df83918538fc21cfaf576382fa20e489a80"
+    core_seconds = 0.9
+    frames = 16
+    patches_per_frame = 70
+
+    def frame_size(self, height: int, width: int) -> tuple[int, int]:
+        rows, columns = fit_grid(height, width, self.patches_per_frame)
+        return rows * _PATCH, columns * _PATCH
+
+    def read_network(self, folder: Path) -> nn.Module:
+        from safetensors import safe_open
+
+        from actionmill.models.encoders.vjepa2_network import Checkpoint, VJepa2Network
+
+        def read_tensor(name: str) -> Tensor:
+            # A file that stayed open would keep all its 1.3 GB mapped into memory.
+            with safe_open(folder / TENSORS, "pt") as file:
+                return file.get_tensor(name).clone()
+
+        with safe_open(folder / TENSORS, "pt") as file:
+            has_pooler = "pooler.query_tokens" in set(file.keys())
+        config = json.loads((folder / CONFIG).read_text())
+        checkpoint = Checkpoint(config, read_tensor, self.dtype, self.uses_int8)
+        return VJepa2Network(checkpoint, has_pooler=has_pooler)
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        from torch.nn.functional import avg_pool2d, layer_norm
+
+        states = list(self.network.hidden_states(pixels))
+        tokens = self.network.norm(states[-1].float())
+        grey = pixels.float().mean(1)
+        change = (
+            avg_pool2d((grey - grey.median(0).values).abs()[:, None], 16).view(8, 2, -1).mean(1)
+            + 1e-3
+        )
+        change = (change / change.sum())[..., None]
+        pooled = {}
+        for n, t in {
+            "last": tokens,
+            **{
+                f"l{i}": layer_norm(states[i * len(states) // 24 - 1].float(), tokens.shape[-1:])
+                for i in (12, 16, 20)
+            },
+        }.items():
+            pooled |= {
+                n: t.mean((0, 1)),
+                n + "_moving": (t * change).sum((0, 1)),
+                n + "_std": t.std(0).mean(0),
+                n + "_max": t.mean(0).amax(0),
+                n + "_order": (t * change)[:4].sum((0, 1)) / change[:4].sum()
+                - (t * change)[4:].sum((0, 1)) / change[4:].sum(),
+            }
+        if self.network.pooler:
+            pooled["pooler"] = self.network.pooler(tokens.flatten(0, 1).to(pixels.dtype))
+        return pooled

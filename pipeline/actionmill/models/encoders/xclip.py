@@ -1,0 +1,65 @@
+"""X-CLIP B/32, which is CLIP tuned on Kinetics-400: appearance."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actionmill.models.encoders.network import NetworkEncoder
+from actionmill.models.encoders.weights import CONFIG, TENSORS
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+_SIZE = 224
+
+
+class XClipEncoder(NetworkEncoder):
+    """Sees 8 frames, squeezed into squares."""
+
+    weights = "microsoft/xclip-base-patch32"
+    revision = "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
+    core_seconds = 0.2
+
+    def frame_size(self, height: int, width: int) -> tuple[int, int]:
+        return _SIZE, _SIZE
+
+    def read_network(self, folder: Path) -> nn.Module:
+        import torch
+        from safetensors import safe_open
+
+        from actionmill.models.encoders.int8 import Int8Linear
+        from actionmill.models.encoders.xclip_network import XClip
+
+        depth = json.loads((folder / CONFIG).read_text())["vision_config"]["num_hidden_layers"]
+        with torch.device("meta"):  # skips the random initialisation
+            network = XClip(in_chans=3, img_size=_SIZE, num_classes=0, frames=self.frames)
+        del network.layers[depth:]
+        with safe_open(folder / TENSORS, "pt") as file:
+            state = {
+                name: file.get_tensor("vision_model." + name.replace("layers.", "encoder.layers."))
+                for name in network.state_dict()
+            }
+        network.load_state_dict(state, assign=True)
+        for name, layer in list(network.layers.named_modules()) if self.uses_int8 else []:
+            if isinstance(layer, torch.nn.Linear):
+                network.layers.set_submodule(name, Int8Linear(layer.weight, layer.bias))
+        return network.to(self.dtype)
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        from torch.nn.functional import layer_norm
+
+        network = self.network
+        tokens, pooled = network.pre_layernorm(network.embeddings(pixels)), {}
+        for i, layer in enumerate(network.layers, 1):
+            tokens = layer(tokens)
+            if i in (8, 10, 12):
+                t = layer_norm(tokens.float(), (768,))
+                pooled |= {
+                    f"c{i}": t[:, 0].mean(0),
+                    f"p{i}": t[:, 1:].mean((0, 1)),
+                    f"s{i}": t[:, 0].std(0),
+                    f"m{i}": t[:, 0].amax(0),
+                }
+        return pooled

@@ -1,0 +1,116 @@
+"""`actionmill train`: finds or makes a project, links the videos into it, and runs Snakemake."""
+
+import os
+import re
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actionmill.datasets.labels.linked_table import link_beside
+from actionmill.datasets.layouts import RAW, get_layout, is_valid_name
+from actionmill.datasets.scan import scan
+from actionmill.errors import InputError, printable
+from actionmill.report.text import describe
+from actionmill.storage.files import read_json
+from actionmill.workflow import project as projects
+from actionmill.workflow.plan.tickets import FRONT_VARIABLE
+
+if TYPE_CHECKING:
+    from actionmill.inference.model import TrainedModel
+
+PathLike = str | os.PathLike[str]
+
+_DEFAULT_PROJECT = "actionmill-runs"
+
+
+def train(
+    videos: PathLike,
+    model: str = "auto",
+    *,
+    labels: PathLike | None = None,
+    name: str | None = None,
+    project: PathLike | None = None,
+) -> "TrainedModel":
+    """Trains and scores a model on a folder of videos, as `actionmill train` does, and loads it.
+
+    The folder holds a folder for each class, or a labels.csv; `labels` names a table elsewhere.
+    """
+    from actionmill.inference.model import load
+
+    table, folder = (Path(path) if path else None for path in (labels, project))
+    return load(build_report(Path(videos), model, labels=table, name=name, project=folder))
+
+
+def build_report(
+    videos: Path, model: str, *, labels: Path | None, name: str | None, project: Path | None
+) -> Path:
+    """Builds what is stale, prints the score and the paths, and returns the model's folder."""
+    _check_sources(videos, labels)
+    project = _find_project(videos.resolve(), project)
+    dataset = _link_videos(videos, project, name)
+    link_beside(project / RAW / dataset).unlink(missing_ok=True)
+    if labels:
+        link_beside(project / RAW / dataset).symlink_to(labels.resolve())
+    experiment = f"{dataset}_{model}"
+    page = Path("reports", f"{experiment}.html")
+    command = [sys.executable, "-m", "snakemake", "--", str(page)]
+    if subprocess.run(command, cwd=project, env=os.environ | {FRONT_VARIABLE: "1"}).returncode:
+        raise InputError("Training stopped, for the reason above. Finished work is kept.")
+    for line in describe(read_json(project / page.with_suffix(".json"))).splitlines():
+        print(printable(line))
+    print(printable(f"Model: {project / 'models' / experiment}"))
+    print(printable(f"Report: {project / page}"))
+    return project / "models" / experiment
+
+
+def _check_sources(videos: Path, labels: Path | None) -> None:
+    contents = get_layout("").contents
+    if not videos.is_dir():
+        raise InputError(f"There is no folder {videos}. Give one that holds {contents}.")
+    if not scan(videos).videos:
+        raise InputError(f"There are no videos in {videos}. It should hold {contents}.")
+    if labels and not labels.is_file():
+        raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")
+
+
+def _find_project(videos: Path, chosen: Path | None) -> Path:
+    """The project here, or else one in a folder of its own, which is made on the first call."""
+    if chosen is None and projects.is_project(Path()):
+        chosen = Path()
+    elif chosen is None:
+        is_among_videos = Path.cwd().is_relative_to(videos)
+        chosen = (videos.parent if is_among_videos else Path()) / _DEFAULT_PROJECT
+    if chosen.resolve().is_relative_to(videos):
+        raise InputError(
+            f"The project {chosen.resolve()} would lie among the videos. Give the videos' own "
+            "folder, or name another place with --project."
+        )
+    if not projects.is_project(chosen):
+        projects.init(chosen)
+    return chosen
+
+
+def _link_videos(videos: Path, project: Path, name: str | None) -> str:
+    """Returns the dataset's name. Without `name` it is the folder's, numbered if that is taken."""
+    if name is not None and not is_valid_name(name):
+        raise InputError(f"--name '{name}' may hold only letters, digits, spaces and _ . + -.")
+    own = re.sub(r"[^\w .+-]", "-", Path(os.path.abspath(videos)).name)  # noqa: PTH100 (no links)
+    own = own.lstrip(" .+-") or "videos"
+    (project / RAW).mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        dataset = name or (own if number == 1 else f"{own}-{number}")
+        link = project / RAW / dataset
+        if link.exists() and link.samefile(videos):
+            break
+        # A public dataset's name brings its layout and its download, so it has to be asked for.
+        if not os.path.lexists(link) and (name or not get_layout(dataset).can_fetch):
+            link.symlink_to(videos.resolve(), target_is_directory=True)
+            break
+        if name:
+            raise InputError(
+                f"{link} stands for other videos. Choose another --name or, if they have moved, "
+                "remove that link."
+            )
+    return dataset

@@ -1,0 +1,101 @@
+"""Trains `auto` on one split: fits and weighs linear heads on cached features."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from actionmill.datasets.clips import TRAIN, VAL, Clip
+from actionmill.datasets.duplicates.fingerprints import Fingerprints
+from actionmill.datasets.index import Index
+from actionmill.inputs.feature_table import read_features
+from actionmill.inputs.kinds import Inputs
+from actionmill.inputs.targets import class_numbers
+from actionmill.models.card import ALL_CLIPS, ModelCard
+from actionmill.models.encoders.registry import encoder_class
+from actionmill.storage.files import write_csv
+from actionmill.storage.model_folder import mark_trained
+from actionmill.storage.shards.features import EncoderSize
+from actionmill.training.folds import group_by_scene, split_lone_groups
+from actionmill.training.heads import HeadsFit, fit_heads, rank_suspect_labels
+from actionmill.workflow.jobs import Context, FitHeadsJob
+from actionmill.workflow.stages.common import require_clips
+from actionmill.workflow.stages.reuse import keep_aside
+
+log = logging.getLogger(__name__)
+
+
+def run(job: FitHeadsJob, context: Context) -> None:
+    started, index, model = time.perf_counter(), Index.read(job.index_path), job.model
+    clips = index.clips if job.split == ALL_CLIPS else require_clips(index, job.split, TRAIN, VAL)
+    encoders, labels = model.inputs.encoders(), class_numbers(clips, index.classes)
+    features, sizes = read_features(job.shards, clips)
+    appearance = np.hstack(list(features[next(iter(encoders))].values()))
+    sources = np.unique([clip.group for clip in clips], return_inverse=True)[1]
+    fit = fit_heads(
+        features,
+        {name: encoder_class(each).core_seconds for name, each in encoders.items()},
+        labels,
+        split_lone_groups(group_by_scene(clips, appearance), labels, sources),
+        len(index.classes),
+        balance=model.train.balance,
+        seed=model.train.seed,
+    )
+    for (encoder, pooling), result in fit.candidates.items():
+        log.info("%s, %s: %.1f%% in the folds, weight %.2f", encoder, pooling, *result)
+    kept = Inputs(features={name: encoders[name] for name in fit.heads.encoders})
+    card = ModelCard(
+        settings=model.model_copy(update={"inputs": kept}).for_training(),
+        frames=job.caps.model_dump(),
+        classes=index.classes,
+        dataset=job.dataset,
+        protocol=index.protocol,
+        split=job.split,
+        training=_summary(fit, sizes, time.perf_counter() - started),
+        stream_weights={
+            name: sum(each.share for (of, _), each in fit.candidates.items() if of == name)
+            for name in encoders
+        },
+        trained_on={clip.name: clip.sha256 for clip in clips},
+        validated_on={},
+        clip_seconds=index.clip_seconds,
+        suspect_labels=_suspect_labels(fit, clips, index.classes),
+    )
+    keep_aside(job.folder)
+    write_csv(job.folder.history, [], [])
+    Fingerprints.from_index(job.index_path, card.trained_on).write(job.folder.fingerprints)
+    fit.heads.write(job.folder)
+    card.write(job.folder)
+    mark_trained(job.folder, model.test)
+
+
+def _suspect_labels(
+    fit: HeadsFit, clips: Sequence[Clip], classes: Sequence[str]
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "video": clips[row].name,
+            "label": clips[row].label,
+            "suggested": classes[fit.out_of_fold[row].argmax()],
+            "probability": round(float(fit.out_of_fold[row].max()), 4),
+        }
+        for row in rank_suspect_labels(fit.out_of_fold, class_numbers(clips, classes))
+    ]
+
+
+def _summary(fit: HeadsFit, sizes: Mapping[str, EncoderSize], seconds: float) -> dict[str, object]:
+    kept = [sizes[name] for name in fit.heads.encoders]
+    return {
+        "candidates": [
+            {"encoder": encoder, "pooling": pooling, **result._asdict()}
+            for (encoder, pooling), result in fit.candidates.items()
+        ],
+        "seconds": round(seconds, 2),
+        "parameters": sum(size.parameters for size in kept)
+        + sum(head.weight.size for head in fit.heads.heads.values()),
+        "gmacs": max(round(sum(size.gmacs for size in kept), 3), 0.001),
+        "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
+    }
