@@ -41,7 +41,7 @@ def rows(data: Path) -> Iterator[Row]:
         ours = partial(encoder.encode_frames, frames)
         likeness = np.corrcoef(peers[0](), ours()[pooling])[0, 1]
         *theirs, own = race(*peers, ours, rounds=5)
-        remark = f"features correlate at {likeness:.4f}; ours is {'int8' if encoder.uses_int8 else 'not quantised'}"
+        remark = f"features correlate at {likeness:.4f}" + "; ours is int8" * encoder.uses_int8
         peer = f"`transformers`, {'bf16' if hardware.bf16 else 'fp32'}"
         yield Row(
             f"Encoder, `{name}`", peer, min(theirs), own, "s/clip", 2, remark, likeness > 0.98

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -11,13 +12,28 @@ from huggingface_hub import constants
 from scipy.ndimage import gaussian_filter
 from transformers.models.vjepa2.modeling_vjepa2 import VJEPA2RopeAttention
 
+from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
-from actionmill.models.encoders import Weights, create_encoder
+from actionmill.inputs.features import FeaturesInput
+from actionmill.models.encoders import registry, views
 from actionmill.models.encoders.int8 import Int8Linear
-from actionmill.models.encoders.weights import fetch_weights
-from actionmill.video.decode import read_video
+from actionmill.video.decode import frames_to_cache, read_video
+from actionmill.video.packets import PackedVideo
+from media import encode_quickly
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def create_encoder(kind, weights=None, device="cpu", **settings):
+    given = FeaturesInput(encoder=kind, weights=weights and str(weights), **settings)
+    return registry.create_encoder(given, device)
+
+
+def as_video(frames, folder, fps=25):
+    path = encode_quickly(folder / "video.avi", frames, fps)
+    return PackedVideo.of(frames_to_cache(path, FrameSettings()))
 
 
 def noise(frames, height, width):
@@ -71,45 +87,58 @@ def tiny_vjepa2(tmp_path):
     )  # fmt: skip
     model = perturbed(transformers.VJEPA2ForVideoClassification(config), 0.15)
     model.save_pretrained(tmp_path)
-    return model, Weights(str(tmp_path))
+    return model, tmp_path
 
 
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-4), ("bf16", 0.03), ("auto", 0.05)])
 @pytest.mark.parametrize(("height", "width"), [(128, 128), (32, 80)])
-def test_vjepa2_matches_transformers(tiny_vjepa2, monkeypatch, precision, error, height, width):
+@pytest.mark.parametrize("device", DEVICES)
+def test_vjepa2_matches_transformers(
+    tiny_vjepa2, monkeypatch, device, precision, error, height, width
+):
     model, weights = tiny_vjepa2
-    encoder = create_encoder("vjepa2", weights, precision=precision)
-    encoder.patches_per_frame = height * width // 16**2
+    encoder = create_encoder("vjepa2", weights, device, precision=precision)
     frames = noise(16, height, width)
-    found = encoder.encode(frames)
+    found = encoder.encode_frames(frames)
     for pooling, expected in vjepa2_reference(model, frames, monkeypatch).items():
         assert relative_error(found[pooling], expected) < error
 
 
-def test_pinned_vjepa2_matches_transformers_on_a_real_clip(real_data, monkeypatch):
-    encoder = create_encoder("vjepa2")
-    encoder.patches_per_frame = 12
-    clip = read_video(min(real_data.glob("ucf10/UCF-101/*/*.avi")))
-    frames = clip[encoder.select_frames(len(clip), 25)][:16, ::5, ::5].copy()
-    found = encoder.encode(frames)
-    model = transformers.VJEPA2ForVideoClassification.from_pretrained(
-        fetch_weights(encoder.weights)
-    )
+@pytest.fixture
+def real_clip(real_data):
+    return read_video(min(real_data.glob("ucf10/UCF-101/*/*.avi")))
+
+
+def test_pinned_vjepa2_matches_transformers_on_a_real_clip(real_clip, monkeypatch):
+    encoder, frames = create_encoder("vjepa2"), views.resize(real_clip[:64:4], 48, 64)
+    found, folder = encoder.encode_frames(frames), encoder.fetch(encoder.settings)
+    model = transformers.VJEPA2ForVideoClassification.from_pretrained(folder)
     for pooling, expected in vjepa2_reference(model, frames, monkeypatch).items():
         assert np.corrcoef(found[pooling], expected)[0, 1] > 0.97
 
 
-def test_xclip_matches_transformers(tmp_path):
+def test_pinned_xclip_matches_transformers_on_a_real_clip(real_clip):
+    encoder = create_encoder("xclip", precision="fp32")
+    frames, folder = views.resize(real_clip[:64:8], 224, 224), encoder.fetch(encoder.settings)
+    with torch.no_grad():
+        expected = transformers.XCLIPModel.from_pretrained(folder).vision_model(normalised(frames))
+    found = encoder.encode_frames(frames)["last"]
+    assert relative_error(found, expected.pooler_output.mean(0)) < 1e-4
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_xclip_matches_transformers(tmp_path, device):
     text = {"hidden_size": 16, "num_attention_heads": 1, "num_hidden_layers": 1}
-    config = transformers.XCLIPConfig(text_config=text, vision_config={"num_hidden_layers": 2})
+    config = transformers.XCLIPConfig(text_config=text, vision_config={"num_hidden_layers": 9})
     model = perturbed(transformers.XCLIPModel(config), 0.01)
     model.save_pretrained(tmp_path)
     frames = noise(8, 224, 224)
     expected = model.vision_model(normalised(frames), output_hidden_states=True)
-    for precision, error in [("fp32", 1e-4), ("auto", 0.05)]:
-        found = create_encoder("xclip", Weights(str(tmp_path)), precision=precision).encode(frames)
+    eighth = torch.nn.functional.layer_norm(expected.hidden_states[8][:, 0], (768,))
+    for precision, error in [("fp32", 1e-3), ("auto", 0.05)]:
+        found = create_encoder("xclip", tmp_path, device, precision=precision).encode_frames(frames)
         assert relative_error(found["last"], expected.pooler_output.mean(0)) < error
-        assert relative_error(found["middle"], expected.hidden_states[1][:, 0].mean(0)) < error
+        assert relative_error(found["layer8"], eighth.mean(0)) < error
 
 
 @pytest.mark.parametrize("family", ["VideoMAE", "Timesformer", "Vivit"])
@@ -122,24 +151,26 @@ def test_a_hugging_face_model_is_read_with_its_own_preprocessing(tmp_path, famil
     model.save_pretrained(tmp_path)
     statistics = {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.5, 0.5, 0.5]}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(statistics))
-    encoder = create_encoder("huggingface", Weights(str(tmp_path)), precision="fp32")
-    clip = noise(12, 32, 32)
-    tokens = model(normalised(clip[1::3], list(statistics.values()))[None]).last_hidden_state
-    assert relative_error(encoder.encode_clip(clip, 25)["mean"], tokens[0].mean(0)) < 1e-4
+    encoder = create_encoder("huggingface", tmp_path, precision="fp32")
+    clip = noise(encoder.frames, 32, 32)
+    tokens = model(normalised(clip, list(statistics.values()))[None]).last_hidden_state
+    assert relative_error(encoder.encode_frames(clip)["mean"], tokens[0].mean(0)) < 1e-4
 
 
 def test_a_timm_model_is_read_from_a_folder(tmp_path):
     model = perturbed(timm.create_model("test_vit"), 0.1)
     timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
-    encoder = create_encoder("timm", Weights(str(tmp_path)), precision="fp32")
+    encoder = create_encoder("timm", tmp_path, precision="fp32")
     frames, config = noise(8, *encoder.frame_size(240, 320)), model.pretrained_cfg
     model.reset_classifier(0)
     expected = model(normalised(frames, (config["mean"], config["std"]))).mean(0)
-    assert relative_error(encoder.encode(frames)["mean"], expected) < 1e-4
+    assert relative_error(encoder.encode_frames(frames)["mean"], expected) < 1e-4
 
 
-def test_a_timm_name_stands_for_its_repository():
-    assert create_encoder("timm", Weights("resnet18")).weights.source == "timm/resnet18.a1_in1k"
+def test_a_timm_name_is_pinned_to_a_commit_of_its_repository():
+    pinned = registry.pin(FeaturesInput(encoder="timm", weights="resnet18.a1_in1k"))
+    assert pinned.weights == "timm/resnet18.a1_in1k"
+    assert re.fullmatch("[0-9a-f]{40}", pinned.revision)
 
 
 def test_int8_copes_with_a_huge_channel_that_all_tokens_share():
@@ -150,7 +181,7 @@ def test_int8_copes_with_a_huge_channel_that_all_tokens_share():
     assert relative_error(found, tokens @ weight.T + bias) < 0.015
 
 
-def test_flow_tells_speed_and_ignores_the_camera():
+def test_flow_tells_speed_and_ignores_the_camera(tmp_path):
     texture = gaussian_filter(np.random.default_rng(0).normal(size=(128, 400)), 2)
     texture = np.repeat((128 + 400 * texture).clip(0, 255).astype(np.uint8)[..., None], 3, 2)
     still = np.array([texture[:, :224]] * 30)
@@ -159,55 +190,72 @@ def test_flow_tells_speed_and_ignores_the_camera():
     moving[:, 40:90, 80:150] = panning[:, 40:90, 80:150]
     encoder = create_encoder("flow")
     still, panning, moving = (
-        encoder.encode_clip(clip, 25)["magnitudes"] for clip in (still, panning, moving)
+        encoder.encode(as_video(clip, tmp_path))["magnitudes"] for clip in (still, panning, moving)
     )
     assert np.linalg.norm(panning - still) < 0.5 * np.linalg.norm(moving - still)
 
 
-@pytest.mark.parametrize("kind", ["flow", "vjepa2", "xclip"])
-@pytest.mark.parametrize("length", [1, 5, 50, 1500])
-def test_chosen_frames_cover_the_whole_clip(kind, length):
-    encoder = create_encoder(kind)
-    indices = encoder.select_frames(length, 25)
-    assert len(indices) == encoder.frames_per_view * (4 if length == 1500 else 1)
+@pytest.mark.parametrize("kind", ["flow", "vjepa2"])
+@pytest.mark.parametrize(("length", "segments"), [(1, 1), (5, 1), (50, 1), (1500, 6)])
+def test_chosen_frames_cover_the_whole_clip(tiny_vjepa2, kind, length, segments):
+    encoder = create_encoder(kind, tiny_vjepa2[1] if kind == "vjepa2" else None)
+    indices = encoder.select_frames(np.arange(length) / 25, segments)
+    assert len(indices) == encoder.frames * segments
     assert set(indices) <= set(range(length))
-    assert np.diff([0, *sorted(indices), length]).max() <= min(length / 8 + 1, 50)
+    assert np.diff([0, *sorted(indices), length]).max() <= min(length / 8 + 1, 40)
 
 
-def test_the_edges_of_the_frame_and_the_end_of_a_long_clip_count(tiny_vjepa2):
+def test_the_edges_of_the_frame_and_the_end_of_a_minute_count(tiny_vjepa2, tmp_path):
     encoder = create_encoder("vjepa2", tiny_vjepa2[1])
-    clip = np.zeros((120, 30, 100, 3), np.uint8)
-    before = encoder.encode_clip(clip, 2)["mean"]
-    clip[-4:, :, -3:] = 255
-    assert not np.array_equal(before, encoder.encode_clip(clip, 2)["mean"])
+    clip = np.full((120, 32, 96, 3), 140, np.uint8)
+    before = encoder.encode(as_video(clip, tmp_path, fps=2))["pooler"]
+    clip[-2:, :, -3:] = 255
+    assert not np.array_equal(before, encoder.encode(as_video(clip, tmp_path, fps=2))["pooler"])
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, 0), (50, 90), (100, 180)])
+def test_the_motion_view_holds_what_moves_and_little_else(top, left):
+    frames = np.full((8, 120, 200, 3), 100, np.uint8)
+    assert views.crop_to_motion(frames).shape == frames.shape
+    frames[::2, top : top + 20, left : left + 20] = 200
+    cropped = views.crop_to_motion(frames)
+    assert (cropped == 200).sum() == (frames == 200).sum()
+    assert cropped.size < frames.size / 4
+
+
+def test_only_dark_clips_are_brightened():
+    frames = noise(4, 64, 64)
+    assert views.brighten(frames) is frames
+    dim, dark = (views.brighten(frames // each).astype(int) for each in (3, 6))
+    assert dark.mean() > 60
+    assert np.abs(dim - dark).max() <= 6
 
 
 def test_without_a_network_the_error_says_how_to_bring_the_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match=r"hf download facebook/vjepa2\S+ --revision 4aa02df"):
-        create_encoder("vjepa2").load()
+        create_encoder("vjepa2")
 
 
-def test_bad_input_is_explained(tmp_path):
-    with pytest.raises(InputError, match="Did you mean 'vjepa2'"):
-        create_encoder("vjepa")
-    with pytest.raises(InputError, match="neither a folder nor a timm model"):
-        create_encoder("timm", Weights("resnet18.misspelt"))
-    with pytest.raises(InputError, match="needs a model's name"):
-        create_encoder("huggingface").load()
-    with pytest.raises(InputError, match=r"lacks config\.json and model\.safetensors"):
-        create_encoder("xclip", Weights(str(tmp_path))).load()
+def test_bad_weights_are_explained(tmp_path):
+    with pytest.raises(InputError, match="nor a timm model's name with its tag"):
+        create_encoder("timm", "resnet18")
+    with pytest.raises(InputError, match="flow has no weights"):
+        create_encoder("flow", tmp_path)
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "model.safetensors").write_text("cut short")
     with pytest.raises(InputError, match="does not hold a model"):
-        create_encoder("vjepa2", Weights(str(tmp_path))).load()
-    with pytest.raises(ValueError, match="must be uint8 RGB"):
-        create_encoder("flow").encode(np.zeros((24, 8, 8, 3)))
-    with pytest.raises(ValueError, match="views of 24; got 5"):
-        create_encoder("flow").encode(noise(5, 8, 8))
+        create_encoder("vjepa2", tmp_path)
 
 
-def test_the_list_of_encoders_imports_no_torch():
-    code = "import sys, actionmill.models.encoders; assert 'torch' not in sys.modules"
+def test_planning_with_any_encoder_imports_no_torch():
+    code = """
+import sys
+from actionmill.models.encoders.registry import *
+for name in ENCODERS:
+    encoder_class(FeaturesInput(encoder=name))
+pin(FeaturesInput(encoder="vjepa2"))
+assert not {"torch", "cv2", "av", "huggingface_hub"} & sys.modules.keys()
+"""
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,7 +9,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
 from actionmill.models.auto import LinearHeads
 from actionmill.storage.paths import RunFolder
-from actionmill.training.folds import draw_folds, group_by_scene
+from actionmill.training.folds import group_by_scene, random_folds
 from actionmill.training.heads import fit_heads
 from actionmill.training.ridge import fit_ridge
 
@@ -34,7 +34,7 @@ def fit(features, labels, groups=None, costs=None, classes=None, **options):
 def test_ridge_matches_scikit_learn(width):
     labels = np.repeat([0, 1, 2], [20, 6, 4])
     rows = blobs(labels, 1, 0, width)
-    centre, (weights,) = fit_ridge(rows, labels, 3, [0.5])
+    centre, weights = fit_ridge(rows, labels, 3, 0.5)
     reference = Ridge(0.5 * width).fit(rows, np.eye(3)[labels], 10 / np.bincount(labels)[labels])
     np.testing.assert_allclose((rows - centre) @ weights + 1 / 3, reference.predict(rows))
 
@@ -42,7 +42,7 @@ def test_ridge_matches_scikit_learn(width):
 def test_folds_keep_groups_whole_and_spread_each_class():
     groups = np.repeat(np.arange(30), 3)
     labels = groups % 6
-    folds = draw_folds(groups, labels, np.random.default_rng(0))
+    folds = random_folds(groups, labels, np.random.default_rng(0))
     assert all(len(set(folds[groups == group])) == 1 for group in range(30))
     assert all(set(folds[labels == label]) == set(range(5)) for label in range(6))
 

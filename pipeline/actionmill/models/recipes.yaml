@@ -9,7 +9,6 @@ models:
         vjepa2: {encoder: vjepa2}
         vjepa2-motion: {encoder: vjepa2, view: motion}
         flow: {encoder: flow}
-        flow-motion: {encoder: flow, view: motion}
 
   hdca:
     network: hdca

@@ -62,13 +62,13 @@ def split_lone_groups(groups: Integers, labels: Integers, parts: Integers) -> In
     return np.unique(np.where(lone, groups.max() + 1 + parts, groups), return_inverse=True)[1]
 
 
-def draw_folds(groups: Integers, labels: Integers, rng: np.random.Generator) -> Integers:
+def random_folds(groups: Integers, labels: Integers, rng: np.random.Generator) -> Integers:
     """Each clip's fold (N,). Groups, numbered from 0, stay whole, and classes are spread evenly."""
     shares = np.zeros((groups.max() + 1, labels.max() + 1))
     np.add.at(shares, (groups, labels), 1 / np.bincount(labels)[labels])
     filled = np.zeros((_FOLDS, shares.shape[1]))
     fold_of_group = np.zeros(len(shares), np.intp)
-    # Large groups go first, roughly, so that small ones even out the folds and draws still differ.
+    # Large groups go first, roughly, so that small ones even out the folds and repeats still differ.
     for group in np.argsort(-shares.sum(1) * rng.uniform(0.3, 1, len(shares))):
         fold = np.lexsort([filled.sum(1), filled @ shares[group]])[0]
         fold_of_group[group] = fold

@@ -1,6 +1,6 @@
 """Fits a linear head on each candidate's features, and weighs the heads by cross-validation.
 
-A candidate is one pooling of one encoder. All that is chosen here (penalties, weights, encoders,
+A candidate is one pooling of one encoder. All that is chosen here (weights, encoders,
 the limit for `unknown`) is chosen on out-of-fold predictions for the training clips.
 """
 
@@ -22,19 +22,19 @@ from actionmill.models.auto import (
 )
 from actionmill.training.folds import (
     Integers,
-    draw_folds,
+    random_folds,
     split_lone_groups,
 )
 from actionmill.training.ridge import balanced_weights, fit_ridge, score_out_of_fold
 
 Candidate = tuple[str, str]  # an encoder and one of its poolings
 
-_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
-_MOST_DRAWS, _ENOUGH_PREDICTIONS = 4, 1000  # small sets are cross-validated several times
+_PENALTY = 0.1  # choosing one for each head did no better in nested cross-validation
+_MOST_REPEATS, _ENOUGH_PREDICTIONS = 4, 1000  # small sets are cross-validated several times
 _EVENNESS = 3.0  # the pull toward equal weights; the data's own pull grows with the clips
 _PRICE = 0.02  # the log loss, in nats a clip, that running all the encoders is worth
 _MOST_EXEMPLARS = 1000
-_KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.95, 1.1
+_KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.99, 1.25
 _NEVER = -1e4  # the logit of a class without training clips
 
 
@@ -71,11 +71,11 @@ def fit_heads(
     rng = np.random.default_rng(seed)
     groups = np.unique(groups, return_inverse=True)[1]
     groups = split_lone_groups(groups, labels, np.arange(len(labels)))
-    repeats = np.clip(_ENOUGH_PREDICTIONS // len(labels), 1, _MOST_DRAWS)
-    draws = np.array([draw_folds(groups, labels, rng) for _ in range(repeats)])
+    count = np.clip(_ENOUGH_PREDICTIONS // len(labels), 1, _MOST_REPEATS)
+    repeats = np.array([random_folds(groups, labels, rng) for _ in range(count)])
     prior = _log_prior(labels, classes, balance=balance)
     probes = {
-        (encoder, pooling): _fit_probe(rows, labels, classes, draws)
+        (encoder, pooling): _fit_probe(rows, labels, classes, repeats)
         for encoder, poolings in features.items()
         for pooling, rows in poolings.items()
     }
@@ -115,25 +115,22 @@ class _Probe:
     rows: Floats  # (N, D), standardised
     weight: Floats  # (D, classes)
     bias: Floats  # (classes,)
-    scores: Floats  # (draws, N, classes), out of fold
+    scores: Floats  # (repeats, N, classes), out of fold
 
 
-def _fit_probe(features: Floats, labels: Integers, classes: int, draws: Integers) -> _Probe:
+def _fit_probe(features: Floats, labels: Integers, classes: int, repeats: Integers) -> _Probe:
     mean, spread = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
     # The floor keeps a feature that hardly varies in training from swamping the rest later.
     scale = np.maximum(spread, 0.05 * spread.mean() or 1)
     rows = (features - mean) / scale
-    scores = score_out_of_fold(rows, labels, classes, _PENALTIES, draws)
-    units = np.maximum(scores.std(axis=(1, 2, 3)), 1e-6)
-    scores /= units[:, None, None, None]
-    best = int(np.argmin([_fit_weights(each[None], labels)[1] for each in scores]))
-    centre, (weight,) = fit_ridge(rows, labels, classes, [_PENALTIES[best]])
-    weight = weight / units[best]
-    return _Probe(mean, scale, rows, weight, -centre @ weight, scores[best].copy())
+    scores = score_out_of_fold(rows, labels, classes, _PENALTY, repeats)
+    unit = max(float(scores.std()), 1e-6)
+    centre, weight = fit_ridge(rows, labels, classes, _PENALTY)
+    return _Probe(mean, scale, rows, weight / unit, -centre @ weight / unit, scores / unit)
 
 
 def _fit_weights(scores: Floats, labels: Integers) -> tuple[Floats, float]:
-    """Weights that make logits of (candidates, draws, N, classes), and their log loss a clip."""
+    """Weights that make logits of (candidates, repeats, N, classes), and their log loss a clip."""
     counts = np.bincount(labels)
     present = np.flatnonzero(counts)
     # As in Platt's scaling, targets fall short of 1, so that a few right answers are no certainty.

@@ -1,6 +1,5 @@
-"""Ridge classifiers in which every class counts the same, for many penalties at once."""
+"""Ridge classifiers in which every class counts the same."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,37 +14,34 @@ def balanced_weights(labels: Integers) -> Floats:
 
 
 def fit_ridge(
-    features: Floats, labels: Integers, classes: int, penalties: Sequence[float]
+    features: Floats, labels: Integers, classes: int, penalty: float
 ) -> tuple[Floats, Floats]:
-    """Regresses one-hot labels on standardised features (N, D). A penalty is per feature.
+    """Regresses one-hot labels on standardised features (N, D). The penalty is per feature.
 
-    Returns a centre (D,) and weights (penalties, D, classes). The scores of a clip are
-    `(clip - centre) @ weights`.
+    Returns a centre (D,) and weights (D, classes). A clip's scores are `(clip - centre) @ weights`.
     """
     count, width = features.shape
     weights = balanced_weights(labels)
     centre = weights @ features / count
     rows = (features - centre) * np.sqrt(weights)[:, None]
     targets = np.eye(classes)[labels] * np.sqrt(weights)[:, None]
-    # One decomposition, of the smaller of the two Gram matrices, serves every penalty.
-    few_clips = count < width
-    values, vectors = np.linalg.eigh(rows @ rows.T if few_clips else rows.T @ rows)
-    projected = vectors.T @ (targets if few_clips else rows.T @ targets)
-    shrunk = projected / (values + width * np.array(penalties)[:, None])[..., None]
-    return centre, rows.T @ (vectors @ shrunk) if few_clips else vectors @ shrunk
+    ridge = width * penalty * np.eye(min(count, width))
+    if count < width:  # the same solution, from the smaller of the two Gram matrices
+        return centre, rows.T @ np.linalg.solve(rows @ rows.T + ridge, targets)
+    return centre, np.linalg.solve(rows.T @ rows + ridge, rows.T @ targets)
 
 
 def score_out_of_fold(
-    features: Floats, labels: Integers, classes: int, penalties: Sequence[float], draws: Integers
+    features: Floats, labels: Integers, classes: int, penalty: float, repeats: Integers
 ) -> Floats:
-    """Each clip's scores from the other folds: (penalties, draws, N, classes).
+    """Each clip's scores from the other folds: (repeats, N, classes).
 
-    `draws` (draws, N) holds each clip's fold in each repetition of the cross-validation.
+    `repeats` (repeats, N) holds each clip's fold in each repetition of the cross-validation.
     """
-    scores = np.zeros((len(penalties), *draws.shape, classes), np.float32)
-    for draw, folds in enumerate(draws):
+    scores = np.zeros((*repeats.shape, classes), np.float32)
+    for repeat, folds in enumerate(repeats):
         for fold in np.unique(folds):
             held = folds == fold
-            centre, weights = fit_ridge(features[~held], labels[~held], classes, penalties)
-            scores[:, draw, held] = (features[held] - centre) @ weights
+            centre, weights = fit_ridge(features[~held], labels[~held], classes, penalty)
+            scores[repeat, held] = (features[held] - centre) @ weights
     return scores

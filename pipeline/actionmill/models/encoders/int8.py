@@ -4,7 +4,6 @@ Scales come from the tokens at hand, so there is no calibration set. The convers
 product are compiled loops: as separate torch operations they cost half as much as the product.
 """
 
-
 import numpy as np
 import torch
 from numpy.typing import NDArray

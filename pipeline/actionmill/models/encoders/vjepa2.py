@@ -17,7 +17,11 @@ _PATCH = 16
 
 
 class VJepa2Encoder(NetworkEncoder):
-    """Sees 16 frames in their own aspect ratio, as about 560 tokens."""
+    """Sees 16 frames in their own aspect ratio, as about 560 tokens.
+
+    `pooler` is the trained pooler's output. `mean` and `moving` average the tokens of layer 20 of
+    24, which carry over to new tasks better than the last; `moving` weighs them by their motion.
+    """
 
     weights = "facebook/vjepa2-vitl-fpc16-256-ssv2"
     revision = "4aa02df83918538fc21cfaf576382fa20e489a80"
@@ -46,32 +50,26 @@ class VJepa2Encoder(NetworkEncoder):
         return VJepa2Network(checkpoint, has_pooler=has_pooler)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        from torch.nn.functional import avg_pool2d, layer_norm
+        from torch.nn.functional import layer_norm
 
         states = list(self.network.hidden_states(pixels))
-        tokens = self.network.norm(states[-1].float())
-        grey = pixels.float().mean(1)
-        change = (
-            avg_pool2d((grey - grey.median(0).values).abs()[:, None], 16).view(8, 2, -1).mean(1)
-            + 1e-3
-        )
-        change = (change / change.sum())[..., None]
-        pooled = {}
-        for n, t in {
-            "last": tokens,
-            **{
-                f"l{i}": layer_norm(states[i * len(states) // 24 - 1].float(), tokens.shape[-1:])
-                for i in (12, 16, 20)
-            },
-        }.items():
-            pooled |= {
-                n: t.mean((0, 1)),
-                n + "_moving": (t * change).sum((0, 1)),
-                n + "_std": t.std(0).mean(0),
-                n + "_max": t.mean(0).amax(0),
-                n + "_order": (t * change)[:4].sum((0, 1)) / change[:4].sum()
-                - (t * change)[4:].sum((0, 1)) / change[4:].sum(),
-            }
+        middle = states[5 * len(states) // 6 - 1].float()
+        middle = layer_norm(middle, middle.shape[-1:])
+        pooled = {
+            "mean": middle.mean((0, 1)),
+            "moving": (middle * _motion_weights(pixels, len(middle))[..., None]).sum((0, 1)),
+        }
         if self.network.pooler:
-            pooled["pooler"] = self.network.pooler(tokens.flatten(0, 1).to(pixels.dtype))
+            tokens = self.network.norm(states[-1].float()).flatten(0, 1)
+            pooled["pooler"] = self.network.pooler(tokens.to(pixels.dtype))
         return pooled
+
+
+def _motion_weights(pixels: Tensor, steps: int) -> Tensor:
+    """(steps, patches), summing to 1: how far each token's pixels are from the background."""
+    from torch.nn.functional import avg_pool2d
+
+    grey = pixels.float().mean(1, keepdim=True)
+    change = avg_pool2d((grey - grey.median(0).values).abs(), _PATCH).flatten(1)
+    weights = change.unflatten(0, (steps, -1)).mean(1) + 1e-3
+    return weights / weights.sum()

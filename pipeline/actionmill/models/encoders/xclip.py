@@ -13,10 +13,15 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 _SIZE = 224
+_MIDDLE_LAYERS = (8, 10)  # of 12
 
 
 class XClipEncoder(NetworkEncoder):
-    """Sees 8 frames, squeezed into squares."""
+    """Sees 8 frames, squeezed into squares.
+
+    Its poolings are the frames' mean class token after the `last` layer, and after two earlier
+    ones, where it is less tied to the classes of Kinetics.
+    """
 
     weights = "microsoft/xclip-base-patch32"
     revision = "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
@@ -50,16 +55,11 @@ class XClipEncoder(NetworkEncoder):
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         from torch.nn.functional import layer_norm
 
-        network = self.network
-        tokens, pooled = network.pre_layernorm(network.embeddings(pixels)), {}
-        for i, layer in enumerate(network.layers, 1):
+        network, pooled = self.network, {}
+        tokens = network.pre_layernorm(network.embeddings(pixels))
+        for number, layer in enumerate(network.layers, 1):
             tokens = layer(tokens)
-            if i in (8, 10, 12):
-                t = layer_norm(tokens.float(), (768,))
-                pooled |= {
-                    f"c{i}": t[:, 0].mean(0),
-                    f"p{i}": t[:, 1:].mean((0, 1)),
-                    f"s{i}": t[:, 0].std(0),
-                    f"m{i}": t[:, 0].amax(0),
-                }
-        return pooled
+            if number in _MIDDLE_LAYERS:
+                pooled[f"layer{number}"] = layer_norm(tokens[:, 0].float(), tokens.shape[-1:])
+        pooled["last"] = network.post_layernorm(tokens[:, 0]).float()
+        return {name: frames.mean(0) for name, frames in pooled.items()}

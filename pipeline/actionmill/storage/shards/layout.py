@@ -1,4 +1,4 @@
-"""Names that the writer, the reader and the plan agree on. docs/reference/formats.md has the whole format."""
+"""Names that the writer, the reader and the plan share. See docs/reference/formats.md."""
 
 import hashlib
 from dataclasses import dataclass
