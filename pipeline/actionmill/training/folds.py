@@ -68,7 +68,7 @@ def random_folds(groups: Integers, labels: Integers, rng: np.random.Generator) -
     np.add.at(shares, (groups, labels), 1 / np.bincount(labels)[labels])
     filled = np.zeros((_FOLDS, shares.shape[1]))
     fold_of_group = np.zeros(len(shares), np.intp)
-    # Large groups go first, roughly, so that small ones even out the folds and repeats still differ.
+    # Large groups go first, roughly, so that small ones even out the folds and seeds still differ.
     for group in np.argsort(-shares.sum(1) * rng.uniform(0.3, 1, len(shares))):
         fold = np.lexsort([filled.sum(1), filled @ shares[group]])[0]
         fold_of_group[group] = fold
