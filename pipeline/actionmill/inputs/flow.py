@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from actionmill.video.sampling import Indices
 
 _BYTES_PER_PIXEL = 0.06
-_SECONDS_PER_PIXEL = {"tvl1": 1.5e-7, "farneback": 2e-7}
+_SECONDS_PER_PIXEL = {"tvl1": 3e-7, "farneback": 1.5e-7}
 
 
 class FlowInput(Input):

@@ -6,7 +6,6 @@ models:
       features:
         xclip: {encoder: xclip}
         xclip-motion: {encoder: xclip, view: motion}
-        vjepa2: {encoder: vjepa2}
         vjepa2-motion: {encoder: vjepa2, view: motion}
         flow: {encoder: flow}
 

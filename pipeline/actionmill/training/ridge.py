@@ -1,6 +1,5 @@
 """Ridge classifiers in which every class counts the same."""
 
-
 import numpy as np
 
 from actionmill.models.auto import Floats

@@ -123,24 +123,24 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
 def _price(
     folder: Path, clips: Sequence[Clip], catalog: Catalog, model_name: str, splits: int
 ) -> Iterator[str]:
+    from actionmill.runtime.devices import select_hardware  # torch is slow to import
+
     params, model = catalog.params, catalog.model(model_name, folder.absolute().name)
+    cores, runs = joblib.cpu_count(), len(model.splits or range(splits))
+    hardware = select_hardware(params.runtime, model.train.precision, cores)
+    machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
     typical = typical_clip(folder, clips, params.frames)
     costs = {"decoding": frame_cache_cost(typical)}
     costs |= {e.stage: e.cache_cost(typical) for e in model.inputs.declared().values() if e.cache}
     if model.is_auto:
-        costs["encoding"] = encoding_cost(model, typical)
+        costs["encoding"] = encoding_cost(model, typical, machine)
     needed = len(clips) * sum(cost.disk_bytes for cost in costs.values())
     yield (
         f"Disk for {model_name}: about {format_bytes(needed)}, of "
         f"{format_bytes(shutil.disk_usage('.').free)} free here. DVC may keep a second copy."
     )
-    from actionmill.runtime.devices import select_hardware  # torch is slow to import
-
-    cores, runs = joblib.cpu_count(), len(model.splits or range(splits))
-    hardware = select_hardware(params.runtime, model.train.precision, cores)
     tested = runs * params.index.test_fraction * len(clips)
     workload = Workload(runs * len(clips) - tested, tested)
-    machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
     seconds = {stage: len(clips) * cost.core_seconds / cores for stage, cost in costs.items()}
     if not model.is_auto:
         seconds |= network_seconds(model, count_gmacs(model), workload, machine)

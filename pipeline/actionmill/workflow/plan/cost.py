@@ -1,7 +1,7 @@
 """Estimates the disk space and the time that a run takes, for the plan and for `actionmill check`.
 
-Work is counted (pixels to cache, multiply-adds in the network) and divided by rates that were
-measured on real runs, so an estimate is good to a factor of about two.
+Work is counted (pixels to cache, multiply-adds in the network) and divided by rates that come
+from docs/performance.md, so an estimate is good to a factor of about two. A GPU's rate is a guess.
 """
 
 import math
@@ -20,9 +20,10 @@ from actionmill.models.model_settings import Model
 
 _SAMPLED_CLIPS = 40
 _BYTES_PER_PIXEL = 0.06  # between UCF101's and Kinetics' (docs/performance.md)
-_DECODE_SECONDS_PER_PIXEL = 2e-9  # of the source
-_ENCODE_SECONDS_PER_PIXEL = 3e-9  # of the cache
+_DECODE_SECONDS_PER_PIXEL = 4e-9  # of the source
+_ENCODE_SECONDS_PER_PIXEL = 1e-9  # of the cache
 _BYTES_PER_ENCODER = 12_000
+_ENCODING_WITHOUT_BF16 = 7  # times as long; such a CPU rarely has fast int8 either
 _LOAD_SECONDS_PER_FRAME = 5e-4
 _MOST_GMACS_PER_INPUT_VALUE = 5e-5  # above HTB-ResNeSt's, the heaviest built-in network
 # Billions of multiply-adds a second.
@@ -69,10 +70,11 @@ def frame_cache_cost(clip: TypicalClip) -> CacheCost:
     return CacheCost(_BYTES_PER_PIXEL * pixels, seconds)
 
 
-def encoding_cost(model: Model, clip: TypicalClip) -> CacheCost:
-    """Of `auto`'s encoders, on a CPU."""
+def encoding_cost(model: Model, clip: TypicalClip, machine: Machine) -> CacheCost:
+    """Of `auto`'s encoders."""
     encoders = [encoder_class(each) for each in model.inputs.encoders().values()]
     seconds = count_segments(clip.seconds) * sum(each.core_seconds for each in encoders)
+    seconds *= 1 if machine.bf16 or machine.gpu else _ENCODING_WITHOUT_BF16
     return CacheCost(_BYTES_PER_ENCODER * len(encoders), seconds)
 
 
