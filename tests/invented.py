@@ -52,6 +52,7 @@ def experiment(root, classes, *, name="one", per_class=12, splits=1, skill=3.0):
             paper=Paper({"demo": 91.5}, ()),
             index_path=root / "index.csv",
             folders=folders,
+            final=None,
             files=files,
         ),
         Context(),

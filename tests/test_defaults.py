@@ -51,7 +51,7 @@ def test_built_in_datasets_keep_their_recipes_and_no_other_is_flipped_or_cropped
         own = SHIPPED.model(name, "mine")
         assert (own.train.flip, own.train.balance) == (False, True)
         assert all(each.sees_whole_frame for each in own.inputs.declared().values())
-        assert (own.test.crops, own.test.enlarge) == (1, 1)
+        assert (own.test.crops, own.test.enlarge) == (1, 1), name
     for dataset in list_datasets():
         hdca = SHIPPED.model("hdca", dataset)
         assert (hdca.train.flip, hdca.train.balance) == (True, False)
@@ -89,6 +89,7 @@ def test_the_model_sees_the_action(new_project, steps, where):
         for seed in range(20):
             path = new_project.root / f"data/raw/mine/{number}/x_g{seed}_c1.avi"
             encode_quickly(path, moving_block(2 * seed + number, step, **where))
+    new_project.set("models.twostream-tiny.fusion", SHIPPED.model("twostream").fusion)
     assert new_project.build("reports/mine_twostream-tiny.json")["top1"] == 100
     model = actionmill.load(new_project.root / "models/mine_twostream-tiny")
     for number, step in enumerate(steps):

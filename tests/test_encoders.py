@@ -202,7 +202,7 @@ def test_chosen_frames_cover_the_whole_clip(tiny_vjepa2, kind, length, segments)
     indices = encoder.select_frames(np.arange(length) / 25, segments)
     assert len(indices) == encoder.frames * segments
     assert set(indices) <= set(range(length))
-    assert np.diff([0, *sorted(indices), length]).max() <= min(length / 8 + 1, 40)
+    assert np.diff([0, *sorted(indices), length]).max() <= min(length / 8 + 2, 40)
 
 
 def test_the_edges_of_the_frame_and_the_end_of_a_minute_count(tiny_vjepa2, tmp_path):

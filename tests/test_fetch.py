@@ -143,7 +143,7 @@ def test_fetches_and_leaves_no_archives(host, dataset):
 
 
 def test_without_a_mirror_sources_own_addresses_are_used(host, monkeypatch):
-    part = sources.Part((sources.Source(f"{host.url}/elsewhere/UCF50.rar"),))
+    part = sources.Part((sources.RemoteFile(f"{host.url}/elsewhere/UCF50.rar"),))
     monkeypatch.setitem(sources.CONTENTS, "ucf50", sources.Contents((part,)))
     host.files = {"elsewhere/UCF50.rar": FILES[UCF50]}
     fetch.run(FetchJob(dataset="ucf50", marker=MARKER, mirror=None), Context())

@@ -200,13 +200,13 @@ def read_only_install(tmp_path):
     package = tmp_path / "site" / "actionmill"
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(actionmill.__file__).parent, package, ignore=ignored)
-    (package / "video" / "__pycache__").touch()
+    (package / "video/flow/__pycache__").touch()
     return package.parent
 
 
 def kernels_compiled(install, home):
     report = (
-        "from actionmill.video import tvl1_kernels as kernels;"
+        "from actionmill.video.flow import tvl1_kernels as kernels;"
         "print(*(name for name, kernel in vars(kernels).items()"
         " if hasattr(kernel, 'stats') and kernel.stats.cache_misses and name[0] != '_'))"
     )

@@ -52,7 +52,7 @@ def test_nothing_to_do_whatever_the_file_times_and_comments(project):
     [
         ("models.mini.train.lr", 0.02, RETRAIN),
         ("models.hdca.options.alpha", 0, RETRAIN),
-        ("models.own.test.crops", 1, {"score": 1, "report": 1}),
+        ("models.own.test.clips", 1, {"score": 1, "report": 1}),
         ("models.mini.inputs.super_image.frames", 9, {"tiles": 4, **RETRAIN}),
         ("index.test_fraction", 0.4, {"index": 1, **dict.fromkeys(RETRAIN, 2)}),
         ("frames.max_fps", 9, {"frames": 4, "tiles": 4, "index": 1, **dict.fromkeys(RETRAIN, 2)}),
@@ -74,8 +74,9 @@ def test_edit_to_a_models_code_retrains_it_alone_and_keeps_the_old_one(project):
 
 
 def test_equal_runs_are_shared(project):
-    project.set("models.twin", {"base": "own", "test": {"crops": 1}})
-    assert "epoch" not in project.run("snakemake", "reports/my_set_twin.json")
+    project.set("models.twin", {"base": "own", "test": {"clips": 1}})
+    project.run("snakemake", "reports/my_set_twin.json")
+    assert "epoch" not in (project.root / "logs/train/my_set_twin/split1.log").read_text()
     assert project.weights("my_set_twin") == project.weights()
 
 
@@ -110,7 +111,7 @@ def test_deleted_shards_are_rebuilt_only_when_needed(project):
     for shard in project.root.glob("data/frames/*/*/*.h5"):
         shard.unlink()
     assert project.pending() == {}
-    project.set("models.own.test.crops", 1)
+    project.set("models.own.test.clips", 1)
     assert project.snakemake() == {"frames": 4, "score": 1, "report": 1}
 
 
@@ -140,7 +141,7 @@ def test_failed_retraining_keeps_the_model_but_not_its_report(project):
 
 def test_cores_that_do_not_exist_are_not_used(project):
     project.set("frames.max_fps", 10)
-    output = project.run("snakemake", "--cores", "999", OWN)
+    output = project.run("snakemake", "--cores", "999", OWN, "--printshellcmds")
     running = peak = 0
     for started in re.findall(r"^Execute (\d+) jobs|^Finished job", output, re.MULTILINE):
         running += int(started or -1)
@@ -228,7 +229,7 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
         save_file(timm.create_model("test_resnet").state_dict(), project.root / "w.safetensors")
 
     save_weights()
-    backbone = {"name": "test_resnet", "weights": "w.safetensors"}
+    backbone = {"name": "test_resnet", "weights": "w.safetensors", "pretrained": True}
     shared = {
         "inputs": {
             "stills": {"size": 32},

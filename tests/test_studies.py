@@ -7,6 +7,7 @@ import pytest
 
 import stand_ins
 from actionmill.models.catalog import Catalog
+from actionmill.storage.files import read_csv
 from actionmill.workflow.project import init, template
 from projects import Project
 
@@ -31,6 +32,11 @@ def assert_learned(rows, experiments):
     assert {row["experiment"]: row["top1"] for row in rows if row["top1"] < 80} == {}
 
 
+def clips_tested_in(papers, experiment):
+    rows = read_csv(papers.root / f"reports/{experiment}/predictions.csv")
+    return papers.report(experiment)["dataset"], frozenset((r["split"], r["video"]) for r in rows)
+
+
 @pytest.mark.parametrize("name", SHIPPED.studies)
 def test_shipped_study(papers, name):
     study = SHIPPED.studies[name]
@@ -42,8 +48,7 @@ def test_shipped_study(papers, name):
     rows = summary["rows"]
     assert_learned(rows, study.rows)
     assert all(row["reduced"] and row["published"] is None for row in rows)
-    # Experiments have the same test clips if they have the same dataset and protocol.
-    sizes = Counter((row["dataset"], row["protocol"]) for row in rows).values()
+    sizes = Counter(clips_tested_in(papers, row["experiment"]) for row in rows).values()
     pairs = sum(size - 1 if study.compare == "first" else comb(size, 2) for size in sizes)
     assert [each["within_noise"] for each in summary["comparisons"]] == [True] * pairs
     text = (papers.root / f"reports/studies/{name}.md").read_text()

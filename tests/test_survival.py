@@ -47,7 +47,7 @@ def test_sigterm_saves_first(project):
 
 def test_shard_that_changes_under_a_job_gives_no_report_and_is_rebuilt(project, monkeypatch):
     shard = next(project.root.glob("data/frames/*/*/0001.h5"))
-    whole, keep_aside = shard.read_bytes(), train.keep_aside
+    whole, whole_model, keep_aside = shard.read_bytes(), project.weights(), train.keep_aside
 
     def damaging(folder):
         shard.write_bytes(whole[:-4] + b"oops")
@@ -59,8 +59,9 @@ def test_shard_that_changes_under_a_job_gives_no_report_and_is_rebuilt(project, 
         with pytest.raises(InputError, match=r"0001\.h5 was changed or removed"):
             project.build(REPORTS[1])
     assert not (project.root / REPORTS[1]).exists()
-    with pytest.raises(InputError, match="has changed since its report"):
+    with pytest.raises(InputError, match="no trained model"):
         actionmill.load(project.root / "models/my_set_own")
+    assert whole_model in [p.read_bytes() for p in project.root.glob("models/replaced/*/*/model.*")]
     assert project.pending(REPORTS[1]) == dict.fromkeys(
         ["frames", "index", "train", "score", "report"], 1
     )

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import actionmill
 import stand_ins
 from actionmill.cli.app import app
-from actionmill.inference.timeline import segments
+from actionmill.inference.timeline import Verdict, segments
 from actionmill.report.summary import SplitResult
 from actionmill.storage.files import read_csv
 from actionmill.storage.paths import RunFolder
@@ -151,7 +151,8 @@ def test_timeline_finds_the_change_and_the_render_keeps_the_sound(tmp_path):
     inputs = ffmpeg.input(str(silent)), ffmpeg.input("sine=440:duration=6.4", f="lavfi")
     ffmpeg.output(*inputs, str(tmp_path / "long.mp4"), vcodec="copy").run(quiet=True)
     arguments = "predict", HDCA, tmp_path / "long.mp4", "--timeline", "--json"
-    first, last = json.loads(command(*arguments, "--render", "-o", tmp_path).stdout)[0]["timeline"]
+    rendering = "--threshold", 0, "--render", "-o", tmp_path
+    first, last = json.loads(command(*arguments, *rendering).stdout)[0]["timeline"]
     assert (first["start"], first["label"], last["label"], last["end"]) == (0, "Rise", "Fall", 6.4)
     assert first["end"] == last["start"] == pytest.approx(3.2, abs=0.5)
     (unsure,) = json.loads(command(*arguments, "--threshold", 1).stdout)[0]["timeline"]
@@ -180,7 +181,7 @@ def test_timeline_holds_one_window_and_covers_every_moment():
     def judge(frames):
         images = [frame.image for frame in frames]
         sizes.append(len(images))
-        return np.bincount(images, minlength=2) / len(images)
+        return Verdict(np.bincount(images, minlength=2) / len(images))
 
     hour = (TimedFrame(n / 10, n // 600 % 2) for n in range(36_005))
     found = list(segments(hour, judge, ["even", "odd"], window=4, threshold=0.6))
@@ -244,7 +245,7 @@ def test_check_names_what_is_wrong_and_prices_the_run(tmp_path):
         "  Rare/copy.avi = Rise/v_Rise_g00_c01.avi (under different labels)",
         "  Rare: 1 source(s), so it gets no test or validation clip; 3 are needed",
     } <= set(lines)
-    assert [line.split()[0] for line in lines[-3:]] == ["Disk", "Time", "From"]
+    assert [line.split()[0] for line in lines[-3:]] == ["Disk", "Time", "Estimated"]
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from actionmill.errors import InputError, first_line, suggest
 from actionmill.inputs.base import Input
 from actionmill.inputs.kinds import Inputs
+from actionmill.models.encoders.weights import limit_hub_timeout
 from actionmill.models.encoders.xclip import XClipEncoder
 from actionmill.models.network import Pathway, Pretrained
 from actionmill.models.options import BackboneOptions
@@ -63,6 +64,7 @@ class Backbone(Pretrained):
         overlay, repository = {"file": file} if file else {}, _config_of(name).hf_hub_id
         if not file and repository in _REVISIONS:
             overlay = {"hf_hub_id": f"{repository}@{_REVISIONS[repository]}"}
+        limit_hub_timeout()
         try:
             # timm fits the weights to the channels and the size as it loads them.
             trained = timm.create_model(

@@ -169,7 +169,8 @@ def _for_own_videos(model: Model, chosen: Collection[str]) -> Model:
         "train": with_defaults(model.train, "train", flip=False, balance=True),
     }
     if all(each.sees_whole_frame for each in inputs.values()):
-        changes["test"] = with_defaults(model.test, "test", crops=1, enlarge=1.0)
+        one_crop = model.test.model_copy(update={"crops": 1})  # more would all be the same
+        changes["test"] = with_defaults(one_crop, "test", enlarge=1.0)
     return model.model_copy(update=changes)
 
 

@@ -21,6 +21,10 @@ from actionmill.training.step import Stepper
 
 log = logging.getLogger(__name__)
 
+# In a shorter run, batch norm's running statistics still hold much of their initial values. The
+# network then fits its training clips, and scores chance in evaluation mode.
+_STEPS_FOR_NORMS_TO_SETTLE, _BATCHES_FOR_NORMS = 100, 8
+
 
 def train(
     step: Stepper,
@@ -77,6 +81,10 @@ def train(
         saved.save(progress)
     if progress.best_weights:
         step.network.load_state_dict(progress.best_weights)
+    elif total < _STEPS_FOR_NORMS_TO_SETTLE:
+        last_epochs = islice(samples.batches(reversed(range(training.epochs))), _BATCHES_FOR_NORMS)
+        shares = map(ranks.share_of, last_epochs)
+        step.recompute_norm_statistics(loader(samples, hardware, batch_sampler=shares))
     return progress
 
 

@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from actionmill.config.settings import Runtime
@@ -59,6 +60,7 @@ class Stepper:
         self.network = tuning.place(network, hardware.device)
         self._samples, self._training, self._hardware = samples, samples.training, hardware
         self._tuned = tuning.sharing_weights(network)
+        self._tuned_layer = dict(zip(network.modules(), self._tuned.modules(), strict=True))
         if hardware.device.type == "cpu" and hardware.bf16:
             tuning.for_bf16_training_on_cpu(self._tuned)
         self.footprint = measure(self._tuned, samples.reader.inputs, hardware)
@@ -113,7 +115,8 @@ class Stepper:
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self._training, progress)
         if progress >= self._training.warmup and not self._frozen:
-            self._frozen = [m.requires_grad_(False) for m in self._tuned.frozen_after_warmup()]
+            layers = self.network.frozen_after_warmup()
+            self._frozen = [self._tuned_layer[each].requires_grad_(False) for each in layers]
             if self._frozen:
                 self._start_phase()
         figures = self._compute_gradients(self._to_device(batch))
@@ -125,6 +128,21 @@ class Stepper:
                 self._previous_step.synchronize()
             self._previous_step = torch.cuda.current_stream().record_event()
         return figures
+
+    @torch.no_grad()
+    def recompute_norm_statistics(self, batches: Iterable[Batch]) -> None:
+        """Replaces the running statistics of the batch norms that learn by their mean here."""
+        norms = [m for m in self._tuned.modules() if isinstance(m, _BatchNorm) and m.training]
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None
+        for batch in batches if norms else ():
+            for inputs, _ in self._split_into_passes(self._to_device(batch)):
+                with self._hardware.autocast():
+                    self._tuned(inputs)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
 
     def _start_phase(self) -> None:
         """Sets up for the parameters that learn now."""
@@ -139,18 +157,22 @@ class Stepper:
 
     def _forward_and_backward(self, batch: Batch) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
-        packed, labels = batch
         figures: dict[str, Tensor] = {}
-        for number in range(self._passes):
-            rows = slice(number, None, self._passes)
-            inputs = self._inputs({name: [p[rows] for p in ps] for name, ps in packed.items()})
-            weight = len(labels[rows]) / len(labels)
+        for number, (inputs, labels) in enumerate(self._split_into_passes(batch)):
+            weight = len(labels) / len(batch[1])
             waits = ranks.count() > 1 and number < self._passes - 1
             with self._objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                of_pass = self._objective(inputs, labels[rows])
+                of_pass = self._objective(inputs, labels)
                 self.loss_scaler.scale(weight * of_pass["loss"]).backward()
             figures = {n: figures.get(n, 0) + weight * v.detach() for n, v in of_pass.items()}
         return figures
+
+    def _split_into_passes(self, batch: Batch) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
+        packed, labels = batch
+        for number in range(self._passes):
+            rows = slice(number, None, self._passes)
+            parts = {name: [part[rows] for part in each] for name, each in packed.items()}
+            yield self._inputs(parts), labels[rows]
 
     def _to_device(self, batch: Batch) -> Batch:
         (packed, labels), device = batch, self._hardware.device

@@ -10,6 +10,7 @@ from actionmill.storage.files import digest, remembered_digests
 CONFIG, TENSORS = "config.json", "model.safetensors"
 _OLDER_TENSORS = "pytorch_model.bin"
 _PREPROCESSORS = ("video_preprocessor_config.json", "preprocessor_config.json")
+_DAY_SECONDS = 86_400
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
@@ -40,6 +41,13 @@ def fetch_preprocessing(weights: str, revision: str | None) -> Path:
     return _fetch(weights, revision, *_PREPROCESSORS)
 
 
+def limit_hub_timeout() -> None:
+    """An HF_HUB_ETAG_TIMEOUT of weeks, set to mean none, overflows in the hub's HTTP client."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
+
+
 def _fetch(weights: str, revision: str | None, *names: str) -> Path:
     """The first of several alternative files that the model has."""
     if is_folder(weights):
@@ -52,6 +60,7 @@ def _fetch(weights: str, revision: str | None, *names: str) -> Path:
         with suppress(OSError, ValueError):
             return Path(hf_hub_download(weights, name, revision=revision, local_files_only=True))
     errors = []
+    limit_hub_timeout()
     for name in names:
         try:
             return Path(hf_hub_download(weights, name, revision=revision))

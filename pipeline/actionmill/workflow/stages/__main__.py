@@ -51,13 +51,15 @@ def _work(ticket: Ticket, cores: int) -> None:
         _check_shards(ticket)
         raise
     if launch.is_first():
-        _check_shards(ticket)
+        _check_shards(ticket, discard=ticket.files)
         ticket.mark_done()
         ticket.clear_scratch()  # only now, so that a kill in between loses nothing
 
 
-def _check_shards(ticket: Ticket) -> None:
+def _check_shards(ticket: Ticket, discard: tuple[Path, ...] = ()) -> None:
     if changed := ticket.changed_cache():
+        for file in discard:
+            file.unlink(missing_ok=True)
         ticket.clear_scratch()
         raise InputError(
             f"{changed} was changed or removed while this job read it. Run the command again, "
@@ -104,6 +106,8 @@ def _run_and_explain(stage: str, target: Path, cores: int) -> int:
     except Exception as error:
         if explanation := explanation_of(error):
             log.error("Error: %s", explanation)
+        elif launch.is_rank() and "by peer" in str(error):  # that one has said why
+            log.error("Error: another process of this job has stopped.")
         else:
             log.exception("failed")
         return 1

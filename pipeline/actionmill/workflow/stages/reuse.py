@@ -31,7 +31,7 @@ def copy_equal_result(ticket: Ticket) -> bool:
             _copy(files, folder)
             if isinstance(ticket.job, TrainJob):
                 mark_trained(RunFolder(folder), ticket.job.model.test)
-            log.info("took the same run from %s", path.parent)
+            log.log(NOTICE, "took the same run from %s", path.parent)
             return True
     return False
 
