@@ -17,6 +17,7 @@ from actionmill.errors import InputError
 from actionmill.inputs.features import FeaturesInput
 from actionmill.models.encoders import registry, views
 from actionmill.models.encoders.int8 import Int8Linear
+from actionmill.runtime.devices import has_fast_int8
 from actionmill.video.decode import frames_to_cache, read_video
 from actionmill.video.packets import PackedVideo
 from media import encode_quickly
@@ -104,6 +105,11 @@ def test_vjepa2_matches_transformers(
         assert relative_error(found[pooling], expected) < error
 
 
+def test_int8_does_not_change_an_encoders_size(tiny_vjepa2):
+    fast, plain = (create_encoder("vjepa2", tiny_vjepa2[1], precision=p) for p in ("auto", "fp32"))
+    assert fast.measure() == pytest.approx(plain.measure(), rel=0.03)
+
+
 @pytest.fixture
 def real_clip(real_data):
     return read_video(min(real_data.glob("ucf10/UCF-101/*/*.avi")))
@@ -173,6 +179,7 @@ def test_a_timm_name_is_pinned_to_a_commit_of_its_repository():
     assert re.fullmatch("[0-9a-f]{40}", pinned.revision)
 
 
+@pytest.mark.skipif(not has_fast_int8("cpu"), reason="needs VNNI instructions")
 def test_int8_copes_with_a_huge_channel_that_all_tokens_share():
     tokens, weight, bias = torch.randn(50, 256), torch.randn(32, 256), torch.randn(32)
     tokens[:, 7] += 60

@@ -105,7 +105,7 @@ def has_fast_bf16(kind: str) -> bool:
 
 
 def has_fast_int8(kind: str) -> bool:
-    """Without VNNI instructions, torch multiplies int8 matrices in a slow plain loop."""
+    """Without VNNI instructions, int8 products overflow, and are hardly faster than fp32."""
     return kind == "cpu" and torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available()
 
 

@@ -1,4 +1,4 @@
-"""Linear layers with int8 matrix products, which a recent x86 CPU does at twice bf16's rate.
+"""Linear layers with int8 matrix products, which a recent x86 CPU does faster than bf16 ones.
 
 Scales come from the tokens at hand, so there is no calibration set. The conversions around the
 product are compiled loops: as separate torch operations they cost half as much as the product.
@@ -30,14 +30,19 @@ class Int8Linear(nn.Module):
         super().__init__()
         weight = weight.float()
         scales = weight.abs().amax(1).clamp_min(1e-20) / _LARGEST
-        self.weight = nn.Buffer((weight / scales[:, None]).round_().to(torch.int8))
+        # In oneDNN's own layout, into which it would otherwise copy them for every product.
+        integers = (weight / scales[:, None]).round_().to(torch.int8)
+        self.packed, self.size = torch.ops.onednn.qlinear_prepack(integers, None), weight.numel()
+        self.unscaled = torch.ones(len(weight)), torch.zeros(len(weight), dtype=torch.long)
         # As arrays, they stay fp32 when the network around them is cast.
         self.scales, self.bias = scales.numpy(), bias.float().numpy().copy()
 
     def forward(self, tokens: Tensor) -> Tensor:
         rows = tokens.flatten(0, -2).bfloat16().contiguous()
         integers, token_scales = _quantise(_bits(rows))
-        product = torch._int_mm(torch.from_numpy(integers), self.weight.T).numpy()
+        operands = torch.from_numpy(integers), 1.0, 0, self.packed, *self.unscaled
+        plain_output = None, 1.0, 0, torch.float32, "none", [], ""
+        product = torch.ops.onednn.qlinear_pointwise(*operands, *plain_output).numpy()
         result = torch.empty(len(rows), len(self.bias), dtype=torch.bfloat16)
         _dequantise(product, token_scales, self.scales, self.bias, _bits(result))
         return result.unflatten(0, tokens.shape[:-1]).to(tokens.dtype)
@@ -81,18 +86,18 @@ def _quantise_row(row: Floats, integers: NDArray[np.int8]) -> np.float32:
 
 @_compiled
 def _dequantise(
-    product: NDArray[np.int32],
+    product: Floats,
     token_scales: Floats,
     channel_scales: Floats,
     bias: Floats,
     result: Bfloat16Bits,
 ) -> None:
     count, width = result.shape
-    offset = product[count].astype(np.float32) * token_scales[count] * channel_scales + bias
+    offset = product[count] * token_scales[count] * channel_scales + bias
     for token in range(count):
         scale = token_scales[token]
         for channel in range(width):
-            value = np.float32(product[token, channel]) * scale * channel_scales[channel]
+            value = product[token, channel] * scale * channel_scales[channel]
             result[token, channel] = _to_bfloat16(value + offset[channel])
 
 

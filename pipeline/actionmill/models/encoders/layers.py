@@ -20,8 +20,8 @@ class FrozenLinear(nn.Module):
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Attention on (heads, N, D) whose queries are already scaled. Returns (N, heads × D)."""
-    if query.is_cpu and query.dtype == torch.bfloat16:
-        # For a few hundred tokens this takes half the time of torch's fused bf16 kernel.
+    if query.is_cpu and query.dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+        # For a few hundred tokens, torch's fused bf16 kernel is the faster one only with AMX.
         heads = max(1, _SCORES_IN_CACHE // (query.shape[1] * key.shape[1]))
         parts = zip(*(each.contiguous().split(heads) for each in (query, key, value)), strict=True)
         attended = torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in parts])

@@ -76,14 +76,15 @@ class NetworkEncoder(Encoder):
         import torch
         from torch.utils.flop_counter import FlopCounterMode
 
-        def int8_flops(rows: torch.Size, columns: torch.Size, **_: object) -> int:
-            return 2 * rows.numel() * columns[1]
+        def int8_flops(rows: torch.Size, *_: object, out_shape: torch.Size) -> int:
+            return 2 * rows.numel() * out_shape[-1]
 
         blank = np.zeros((self.frames, *self.frame_size(240, 320), 3), np.uint8)
-        uncounted = {torch.ops.aten._int_mm: int8_flops}
+        uncounted = {torch.ops.onednn.qlinear_pointwise: int8_flops} if self.uses_int8 else {}
         with FlopCounterMode(display=False, custom_mapping=uncounted) as flops:
             self.encode_frames(blank)
         parameters = sum(each.numel() for each in self.network.state_dict().values())
+        parameters += sum(m.size for m in self.network.modules() if hasattr(m, "packed"))
         return EncoderSize(parameters, round(flops.get_total_flops() / 2e9, 3))
 
     @abstractmethod
