@@ -52,7 +52,7 @@ class Display(logging.Filter):
         event, text = getattr(record, "event", None), record.getMessage()
         if not self._started:  # options such as --list-rules answer through the log
             if tickets.FRONT_VARIABLE in os.environ:
-                return record.levelno >= logging.WARNING
+                return record.levelno >= logging.WARNING or "submitted" in text
             return event not in _SUMMARY_EVENTS and not hasattr(record, "quietness")
         if event == "job_error":
             logs = ", ".join(map(str, getattr(record, "log", ()))) or ".snakemake/log"
