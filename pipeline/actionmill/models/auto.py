@@ -58,11 +58,9 @@ class LinearHeads:
 
     def novelty(self, features: FeatureTable) -> Floats:
         """(clips,): the distance to the nearest training clip. Above 1, a clip is unknown."""
-        distances = [
-            squared_distances(head.standardise(features[encoder][pooling]), head.exemplars)
-            for (encoder, pooling), head in self.heads.items()
-        ]
-        return np.sqrt(np.mean(distances, axis=0).min(1)) / self.unknown_distance
+        rows = [head.standardise(features[e][p]) for (e, p), head in self.heads.items()]
+        exemplars = [head.exemplars for head in self.heads.values()]
+        return distances(np.hstack(rows), np.hstack(exemplars)).min(1) / self.unknown_distance
 
     def is_unknown(self, features: FeatureTable) -> NDArray[np.bool_]:
         """(clips,): whether each is unlike all the training clips."""
@@ -91,7 +89,7 @@ class LinearHeads:
         return cls(heads, arrays["bias"], float(arrays["unknown_distance"][0]))
 
 
-def squared_distances(rows: Floats, others: Floats) -> Floats:
-    """The mean squared difference between each of (N, D) and each of (M, D): (N, M)."""
+def distances(rows: Floats, others: Floats) -> Floats:
+    """The root mean square difference between each of (N, D) and each of (M, D): (N, M)."""
     lengths = np.square(rows).sum(1)[:, None] + np.square(others).sum(1)
-    return np.maximum(lengths - 2 * rows @ others.T, 0) / rows.shape[1]
+    return np.sqrt(np.maximum(lengths - 2 * rows @ others.T, 0) / rows.shape[1])

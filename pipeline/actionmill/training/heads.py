@@ -18,7 +18,7 @@ from actionmill.models.auto import (
     Floats,
     Head,
     LinearHeads,
-    squared_distances,
+    distances,
 )
 from actionmill.training.folds import (
     Integers,
@@ -34,7 +34,7 @@ _MOST_REPEATS, _ENOUGH_PREDICTIONS = 4, 1000  # small sets are cross-validated s
 _EVENNESS = 3.0  # the pull toward equal weights; the data's own pull grows with the clips
 _PRICE = 0.02  # the log loss, in nats a clip, that running all the encoders is worth
 _MOST_EXEMPLARS = 1000
-_KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.99, 1.25
+_KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.95, 1.1
 _NEVER = -1e4  # the logit of a class without training clips
 
 
@@ -180,9 +180,9 @@ def _weigh_candidates(
 
 def _unknown_distance(exemplars: list[Floats], groups: Integers) -> float:
     """A little more than the distance at which nearly all clips find one of another group."""
-    distances = np.mean([squared_distances(rows, rows) for rows in exemplars], axis=0)
-    distances[groups[:, None] == groups] = np.inf
-    nearest = np.sqrt(distances.min(1))
+    between = distances(np.hstack(exemplars), np.hstack(exemplars))
+    between[groups[:, None] == groups] = np.inf
+    nearest = between.min(1)
     return max(_UNKNOWN_MARGIN * float(np.quantile(nearest, _KNOWN_QUANTILE)), 1e-3)
 
 
