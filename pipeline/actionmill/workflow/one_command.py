@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actionmill.config.params import read_params
+from actionmill.config.settings import Runtime
 from actionmill.datasets.labels.linked_table import link_beside
 from actionmill.datasets.layouts import RAW, get_layout, is_valid_name
 from actionmill.datasets.scan import scan
@@ -57,7 +58,8 @@ def build_report(
     experiment = f"{dataset}_{model}"
     page = Path("reports", f"{experiment}.html")
     profile = read_params(project / "params.yaml").runtime.profile
-    command = [sys.executable, "-m", "snakemake", "--profile", profile, "--", str(page)]
+    options = [] if profile == Runtime().profile else ["--profile", profile]
+    command = [sys.executable, "-m", "snakemake", *options, "--", str(page)]
     if subprocess.run(command, cwd=project, env=os.environ | {FRONT_VARIABLE: "1"}).returncode:
         raise InputError("Training stopped, for the reason above. Finished work is kept.")
     for line in describe(read_json(project / page.with_suffix(".json"))).splitlines():
