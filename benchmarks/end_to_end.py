@@ -32,6 +32,7 @@ def rows(data: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         root, videos = Path(scratch), Path(scratch, "data/raw/few")
         project.init(root)
+        (root / "params.yaml").write_text("models: {twostream: {fusion: average}}")  # as the peer
         clips = _link_subset(data, videos)
         peer = cold_start([sys.executable, "-m", "benchmarks.end_to_end", videos])
         snakemake = [sys.executable, "-m", "snakemake", "reports/few_twostream.json"]

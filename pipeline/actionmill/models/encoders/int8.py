@@ -41,7 +41,7 @@ class Int8Linear(nn.Module):
         rows = tokens.flatten(0, -2).bfloat16().contiguous()
         integers, token_scales = _quantise(_bits(rows))
         operands = torch.from_numpy(integers), 1.0, 0, self.packed, *self.unscaled
-        plain_output = None, 1.0, 0, torch.float32, "none", [], ""
+        plain_output: tuple[object, ...] = None, 1.0, 0, torch.float32, "none", [], ""
         product = torch.ops.onednn.qlinear_pointwise(*operands, *plain_output).numpy()
         result = torch.empty(len(rows), len(self.bias), dtype=torch.bfloat16)
         _dequantise(product, token_scales, self.scales, self.bias, _bits(result))
