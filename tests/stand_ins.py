@@ -22,8 +22,8 @@ REDUCED = {
     "htb-resnest": {
         "inputs": {"clip": {"size": 16, "frames": 4, "seconds": 0.2}},
         "options": {"width": 4, "blocks": [1], "hidden": 16, "dropout": 0},
-        "train": _TRAIN | {"lr_batch": None, "epochs": 25, "warmup": 0.5, **_ONE_BATCH},
-        "test": {"clips": 1},
+        "train": _TRAIN | {"lr_batch": None, "epochs": 32, "warmup": 0.5, **_ONE_BATCH},
+        "test": {"clips": 1, "enlarge": 1},  # at 16 pixels, 18 is another input
     },
     "dualstream": {
         "inputs": {"stills": {"size": 16}, "flow": {"size": 34, "frames": 2}},

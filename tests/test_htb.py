@@ -214,8 +214,10 @@ def test_recomputing_and_accumulating_give_the_same_step():
     def after_a_step(runtime=None, **training):
         samples = Noise(**training)
         step = stepper(samples, runtime)
-        norms = [m for m in step._tuned.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
-        step._tuned.frozen_after_warmup = lambda: norms  # else each pass has its own statistics
+        norms = [
+            m for m in step.network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)
+        ]
+        step.network.frozen_after_warmup = lambda: norms  # else each pass has its own statistics
         return step(samples.batch, 0.5), step.network.state_dict()
 
     whole = after_a_step()

@@ -134,8 +134,9 @@ class Stepper:
         """Replaces the running statistics of the batch norms that learn by their mean here."""
         norms = [m for m in self._tuned.modules() if isinstance(m, _BatchNorm) and m.training]
         momenta = [norm.momentum for norm in norms]
+        self._tuned.eval()  # without dropout, as when the statistics are used
         for norm in norms:
-            norm.reset_running_stats()
+            norm.train().reset_running_stats()
             norm.momentum = None
         for batch in batches if norms else ():
             for inputs, _ in self._split_into_passes(self._to_device(batch)):
@@ -143,12 +144,16 @@ class Stepper:
                     self._tuned(inputs)
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum
+        self._set_training_mode()
 
-    def _start_phase(self) -> None:
-        """Sets up for the parameters that learn now."""
+    def _set_training_mode(self) -> None:
         self._tuned.train()
         for module in self._frozen:
             module.eval()
+
+    def _start_phase(self) -> None:
+        """Sets up for the parameters that learn now."""
+        self._set_training_mode()
         objective = Objective(self._tuned, self._hardware)
         self._objective = DistributedDataParallel(objective) if ranks.count() > 1 else objective
         self._compute_gradients: Callable[[Batch], dict[str, Tensor]] = (
