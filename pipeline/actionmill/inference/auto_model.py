@@ -32,10 +32,7 @@ class AutoModel(TrainedModel):
         }
 
     def embed(self, video: PathLike) -> NDArray[np.float32]:
-        """The standardised features of each head, one after another."""
-        features = self._encode(self._open(video))
-        parts = [head.standardise(features[e][p]) for (e, p), head in self.heads.heads.items()]
-        return np.hstack(parts)[0].astype(np.float32)
+        return self.heads.embed(self._encode(self._open(video)))[0].astype(np.float32)
 
     def _judge(self, frames: Video) -> Verdict:
         features = self._encode(frames)

@@ -56,11 +56,14 @@ class LinearHeads:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
+    def embed(self, features: FeatureTable) -> Floats:
+        """(clips, width): the standardised features of each head, one after another."""
+        return np.hstack([head.standardise(features[e][p]) for (e, p), head in self.heads.items()])
+
     def novelty(self, features: FeatureTable) -> Floats:
         """(clips,): the distance to the nearest training clip. Above 1, a clip is unknown."""
-        rows = [head.standardise(features[e][p]) for (e, p), head in self.heads.items()]
-        exemplars = [head.exemplars for head in self.heads.values()]
-        return distances(np.hstack(rows), np.hstack(exemplars)).min(1) / self.unknown_distance
+        exemplars = np.hstack([head.exemplars for head in self.heads.values()])
+        return distances(self.embed(features), exemplars).min(1) / self.unknown_distance
 
     def is_unknown(self, features: FeatureTable) -> NDArray[np.bool_]:
         """(clips,): whether each is unlike all the training clips."""

@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from actionmill.errors import InputError
+from actionmill.evaluation.metrics import clip_weights, multi_hot
 from actionmill.models.auto import (
     FeatureTable,
     Floats,
@@ -25,7 +26,7 @@ from actionmill.training.folds import (
     random_folds,
     split_lone_groups,
 )
-from actionmill.training.ridge import balanced_weights, fit_ridge, score_out_of_fold
+from actionmill.training.ridge import fit_ridge, score_out_of_fold
 
 Candidate = tuple[str, str]  # an encoder and one of its poolings
 
@@ -88,7 +89,7 @@ def fit_heads(
         heads[name] = Head(probe.mean, probe.scale, weight * probe.weight, probe.rows[exemplars])
         bias = bias + weight * probe.bias
         logits = logits + weight * probe.scores
-    limit = _unknown_distance([head.exemplars for head in heads.values()], groups[exemplars])
+    limit = _unknown_distance(np.hstack([h.exemplars for h in heads.values()]), groups[exemplars])
     results = {
         name: CandidateResult(
             accuracy=100 * float(np.mean(probe.scores.argmax(2) == labels)),
@@ -101,7 +102,7 @@ def fit_heads(
 
 def rank_suspect_labels(out_of_fold: Floats, labels: Integers) -> Integers:
     """The clips' rows, first those for which another class leads their own by the most."""
-    is_own = labels[:, None] == np.arange(out_of_fold.shape[1])
+    is_own = multi_hot(labels, out_of_fold.shape[1])
     margins = out_of_fold[is_own] - np.where(is_own, 0, out_of_fold).max(1)
     return np.argsort(margins, kind="stable")
 
@@ -137,7 +138,7 @@ def _fit_weights(scores: Floats, labels: Integers) -> tuple[Floats, float]:
     doubt = 1 / (len(labels) + 2)
     targets = (labels[:, None] == present) * (1 - doubt) + doubt / len(present)
     # A class's only clip is never predicted out of fold, and says nothing about the candidates.
-    importance = balanced_weights(labels) * (counts[labels] > 1)
+    importance = clip_weights(labels, balance=True) * (counts[labels] > 1)
     importance = importance[:, None] / (importance.sum() * scores.shape[1])
     scores = scores[..., present].astype(np.float64)
     pull = _EVENNESS * len(scores) / len(labels)
@@ -178,9 +179,9 @@ def _weigh_candidates(
     return {name: w for name, w in weights.items() if w > 0} or {next(iter(weights)): 1e-3}
 
 
-def _unknown_distance(exemplars: list[Floats], groups: Integers) -> float:
+def _unknown_distance(exemplars: Floats, groups: Integers) -> float:
     """A little more than the distance at which nearly all clips find one of another group."""
-    between = distances(np.hstack(exemplars), np.hstack(exemplars))
+    between = distances(exemplars, exemplars)
     between[groups[:, None] == groups] = np.inf
     nearest = between.min(1)
     return max(_UNKNOWN_MARGIN * float(np.quantile(nearest, _KNOWN_QUANTILE)), 1e-3)

@@ -2,14 +2,9 @@
 
 import numpy as np
 
+from actionmill.evaluation.metrics import clip_weights
 from actionmill.models.auto import Floats
 from actionmill.training.folds import Integers
-
-
-def balanced_weights(labels: Integers) -> Floats:
-    """Weights (N,) with a mean of 1, whose sum is the same for each class."""
-    counts = np.bincount(labels)
-    return len(labels) / np.count_nonzero(counts) / counts[labels]
 
 
 def fit_ridge(
@@ -20,7 +15,7 @@ def fit_ridge(
     Returns a centre (D,) and weights (D, classes). A clip's scores are `(clip - centre) @ weights`.
     """
     count, width = features.shape
-    weights = balanced_weights(labels)
+    weights = clip_weights(labels, balance=True)
     centre = weights @ features / count
     rows = (features - centre) * np.sqrt(weights)[:, None]
     targets = np.eye(classes)[labels] * np.sqrt(weights)[:, None]
