@@ -18,8 +18,11 @@ from actionmill.models.xclip import xclip_base_patch32
 
 # The commits of the weights that the built-in recipes use, so that a later upload changes nothing.
 _REVISIONS = {
+    "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
+    "timm/resnest14d.gluon_in1k": "b4997ec7e30ee4b3ecfb21d2282ef477d73fc19c",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
     "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k": "7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106",
     XClipEncoder.weights: XClipEncoder.revision,
 }
@@ -58,28 +61,37 @@ class Backbone(Pretrained):
         return encoded.movedim(1, -1).reshape(x.shape[0], -1, self.width).transpose(1, 2)
 
     def load_pretrained(self) -> None:
-        name, file = self._options.name, self._options.weights
-        if not self._options.pretrained:
-            return
-        overlay, repository = {"file": file} if file else {}, _config_of(name).hf_hub_id
-        if not file and repository in _REVISIONS:
-            overlay = {"hf_hub_id": f"{repository}@{_REVISIONS[repository]}"}
-        limit_hub_timeout()
-        try:
-            # timm fits the weights to the channels and the size as it loads them.
-            trained = timm.create_model(
-                name, True, pretrained_cfg_overlay=overlay, **self._arguments
-            )
-        except Exception as error:  # the hub's client, and each reader of weights, has its own
-            cause = first_line(error)
-            failure = f"{file} does not hold them" if file else "they could not be downloaded"
-            raise InputError(
-                f"The model needs the pretrained weights of {name}, and {failure} ({cause}). "
-                f"Get model.safetensors from https://huggingface.co/{repository} "
-                "and give its path in params.yaml, as `weights` of that stream in the model's "
-                "options."
-            ) from None
-        self.model.load_state_dict(trained.state_dict())
+        if self._options.pretrained:
+            trained = pretrained_model(self._options, **self._arguments)
+            self.model.load_state_dict(trained.state_dict())
+
+
+def untrained_model(options: BackboneOptions) -> Any:
+    """The timm model with random weights and no classifier."""
+    _config_of(options.name)  # which checks the name
+    return timm.create_model(options.name, num_classes=0)
+
+
+def pretrained_model(options: BackboneOptions, **arguments: Any) -> Any:
+    """The timm model with its weights, which timm fits to the channels and size in `arguments`."""
+    name, file = options.name, options.weights
+    overlay, repository = {"file": file} if file else {}, _config_of(name).hf_hub_id
+    if not file and repository in _REVISIONS:
+        overlay = {"hf_hub_id": f"{repository}@{_REVISIONS[repository]}"}
+    limit_hub_timeout()
+    try:
+        return timm.create_model(
+            name, True, pretrained_cfg_overlay=overlay, **{"num_classes": 0, **arguments}
+        )
+    except Exception as error:  # the hub's client, and each reader of weights, has its own
+        cause = first_line(error)
+        failure = f"{file} does not hold them" if file else "they could not be downloaded"
+        raise InputError(
+            f"The model needs the pretrained weights of {name}, and {failure} ({cause}). "
+            f"Get model.safetensors from https://huggingface.co/{repository} "
+            "and give its path in params.yaml, as `weights` of that stream in the model's "
+            "options."
+        ) from None
 
 
 def _config_of(name: str) -> Any:

@@ -27,6 +27,8 @@ class Fused(Pathway):
             reads=("stills", "flow"), body=nn.Sequential(rgb, motion), width=width, classes=classes
         )
         self._on_map = on_map
+        rgb.requires_grad_(options.tune_rgb)
+        self.rgb_dropout = nn.Dropout1d(options.rgb_dropout)
         self.projection = nn.Sequential(nn.Linear(motion.width, width), nn.ReLU(), nn.Dropout(0.1))
         cells = math.ceil(flow.size / _FLOW_MAP_STRIDE) ** 2
         makers: dict[str, Callable[[], nn.Module]] = {
@@ -46,7 +48,8 @@ class Fused(Pathway):
             motion = motion.unflatten(2, (inputs[1].shape[2], -1)).mean(2)
         else:
             motion = motion.mean(2, keepdim=True)
-        return self.fusion(rgb.mean(2), self.projection(motion.transpose(1, 2)))
+        rgb = self.rgb_dropout(rgb.mean(2)[:, None])[:, 0]
+        return self.fusion(rgb, self.projection(motion.transpose(1, 2)))
 
     def classify(self, features: Tensor) -> Tensor:
         if self.flow_classifier is None:

@@ -20,11 +20,21 @@ class Options(NetworkOptions):
     beta: float = Field(default=0.6, ge=0)
     temperature: float = Field(default=0.5, gt=0)
     projection: PositiveInt | None = None
-    spatial: BackboneOptions | None = None  # a timm ResNet, for res2 to res5
+    spatial: BackboneOptions | None = None  # a timm ResNet that the pathway starts from
+    temporal: BackboneOptions | None = None  # the same, inflated in time
 
 
 def build(options: Options, inputs: Inputs, classes: int) -> "Network":
-    from actionmill.models.hdca.network import HDCA, PretrainedSpatial
+    from actionmill.models.hdca.network import HDCA
 
-    spatial = PretrainedSpatial(options, inputs, classes) if options.spatial else None
-    return HDCA(options, classes, spatial)
+    if not options.backbones():
+        return HDCA(options, classes)
+    from actionmill.models.hdca import pretrained  # timm is slow to import
+
+    spatial, temporal = options.spatial, options.temporal
+    return HDCA(
+        options,
+        classes,
+        pretrained.PretrainedSpatial(spatial, options, classes) if spatial else None,
+        pretrained.PretrainedTemporal(temporal, options, classes) if temporal else None,
+    )

@@ -1,17 +1,14 @@
 """HDCA's two pathways and its losses."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from torch import Tensor, nn
 
-from actionmill.errors import InputError
-from actionmill.inputs.kinds import Inputs
 from actionmill.models.hdca import Options, contrastive
-from actionmill.models.network import Network, Output, Pathway, Pretrained
+from actionmill.models.network import Network, Output, Pathway
 
 Shape = tuple[int, ...]
-_EXPANSION = 4
+EXPANSION = 4
 
 
 def conv_norm(
@@ -37,7 +34,7 @@ class Bottleneck(nn.Module):
         self, narrow: list[nn.Module], channels_in: int, width: int, stride: int, point: Shape
     ) -> None:
         super().__init__()
-        channels = _EXPANSION * width
+        channels = EXPANSION * width
         self.residual = nn.Sequential(*narrow, *conv_norm(width, channels, point))
         nn.init.zeros_(self.residual[-1].get_parameter("weight"))  # a block starts as its shortcut
         reshapes = stride > 1 or channels_in != channels
@@ -69,7 +66,7 @@ def stages(
     for stage, count in enumerate(counts):
         for number in range(count):
             blocks.append(block(channels, width << stage, 2 if stage and not number else 1))
-            channels = _EXPANSION * width << stage
+            channels = EXPANSION * width << stage
     return blocks
 
 
@@ -86,38 +83,6 @@ def spatial_body(width: int, blocks: Shape) -> nn.Sequential:
     return nn.Sequential(stem, *stages(spatial_block, width // 2, width, blocks))
 
 
-class PretrainedSpatial(Pathway, Pretrained):
-    """The paper's stem, from scratch and widened to fit, before the stages of a timm ResNet."""
-
-    def __init__(self, options: Options, inputs: Inputs, classes: int) -> None:
-        self._options, self._inputs = options, inputs
-        resnet, blocks = self._resnet(pretrained=False)
-        stem = spatial_stem(options.spatial_width // 2, resnet.bn1.num_features)
-        super().__init__(
-            reads="super_image",
-            body=nn.Sequential(stem, *blocks),
-            width=resnet.num_features,
-            classes=classes,
-            dropout=options.dropout,
-        )
-
-    def load_pretrained(self) -> None:
-        for ours, trained in zip(self.blocks()[1:], self._resnet(pretrained=True)[1], strict=True):
-            ours.load_state_dict(trained.state_dict())
-
-    def _resnet(self, *, pretrained: bool) -> tuple[Any, list[nn.Module]]:
-        from actionmill.models.backbone import Backbone  # timm is slow to import
-
-        assert self._options.spatial
-        backbone = Backbone(self._options.spatial, next(iter(self._inputs.declared().values())))
-        if not hasattr(backbone.model, "layer4"):
-            raise InputError("params.yaml: options.spatial must name a ResNet, such as resnet50.")
-        if pretrained:
-            backbone.load_pretrained()
-        layers = (backbone.model.get_submodule(f"layer{number}") for number in range(1, 5))
-        return backbone.model, [block for layer in layers for block in layer.children()]
-
-
 def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
     # Table 1 gives this convolution stride 3 beside an output that only stride 2 yields.
     stem = nn.Sequential(
@@ -131,19 +96,25 @@ def temporal_body(width: int, blocks: Shape) -> nn.Sequential:
 class HDCA(Network):
     is_static = True
 
-    def __init__(self, options: Options, classes: int, spatial: Pathway | None = None) -> None:
+    def __init__(
+        self,
+        options: Options,
+        classes: int,
+        spatial: Pathway | None = None,
+        temporal: Pathway | None = None,
+    ) -> None:
         def pathway(reads: str, body: Callable[[int, Shape], nn.Sequential], width: int) -> Pathway:
             return Pathway(
                 reads=reads,
                 body=body(width, options.blocks),
-                width=_EXPANSION * width << len(options.blocks) - 1,
+                width=EXPANSION * width << len(options.blocks) - 1,
                 classes=classes,
                 dropout=options.dropout,
             )
 
         super().__init__(
             spatial=spatial or pathway("super_image", spatial_body, options.spatial_width),
-            temporal=pathway("clip", temporal_body, options.temporal_width),
+            temporal=temporal or pathway("clip", temporal_body, options.temporal_width),
         )
         self.options = options
         self.projections = nn.ModuleDict()

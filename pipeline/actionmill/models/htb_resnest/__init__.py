@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field, PositiveInt
 
 from actionmill.inputs.kinds import Inputs
-from actionmill.models.options import NetworkOptions
+from actionmill.models.options import BackboneOptions, NetworkOptions
 
 if TYPE_CHECKING:
     from actionmill.models.network import Network
@@ -23,9 +23,14 @@ class Options(NetworkOptions):
     dropout: float = Field(default=0.5, ge=0, lt=1)
     channel_drop: float = Field(default=0.3, ge=0, lt=1)
     freeze: Literal["nothing", "convolutions", "blocks"] = "convolutions"
+    backbone: BackboneOptions | None = None  # a timm ResNeSt, which sets the widths and depths
 
 
 def build(options: Options, inputs: Inputs, classes: int) -> "Network":
-    from actionmill.models.htb_resnest.network import HTBResNeSt
+    from actionmill.models.htb_resnest.network import HTBResNeSt, trunk_from_scratch
 
-    return HTBResNeSt(options, classes)
+    if not options.backbone:
+        return HTBResNeSt(trunk_from_scratch(options, classes), options)
+    from actionmill.models.htb_resnest.pretrained import PretrainedTrunk  # timm is slow to import
+
+    return HTBResNeSt(PretrainedTrunk(options.backbone, options, classes), options)

@@ -3,23 +3,37 @@
 from torch import Tensor, nn
 
 from actionmill.models.htb_resnest import Options
-from actionmill.models.htb_resnest.factorised import Average, Kernels, pointwise, with_norm
+from actionmill.models.htb_resnest.factorised import Average, Kernels, Triple, pointwise, with_norm
 from actionmill.models.htb_resnest.histogram import GatedFeedForward, HistogramAttention
 from actionmill.models.network import Network, Pathway
 
-_RADIX, _CARDINALITY, _EXPANSION = 2, 2, 4
+EXPANSION = 4
+_RADIX, _CARDINALITY = 2, 2
 _SHALLOW_BLOCKS = 2
+
+
+def kernels_of(options: Options) -> Kernels:
+    return Kernels(options.temporal_kernel, options.spatial_kernel, options.factorised)
+
+
+def stride_at(level: int) -> Triple:
+    return 2 if level else 1, 2, 2
 
 
 class Aggregation(nn.Module):
     """Convolution, pooling and the histogram transformer, beside a light skip path."""
 
-    def __init__(self, channels_in: int, level: int, options: Options, kernels: Kernels) -> None:
+    def __init__(
+        self,
+        convolution: nn.Sequential,
+        channels_in: int,
+        channels: int,
+        level: int,
+        options: Options,
+    ) -> None:
         super().__init__()
-        channels, stride = options.width << level, (2 if level else 1, 2, 2)
-        self.convolution = nn.Sequential(
-            *kernels.dense(channels_in, channels), nn.MaxPool3d(stride, ceil_mode=True)
-        )
+        kernels, stride = kernels_of(options), stride_at(level)
+        self.convolution = convolution
         self.transformer = nn.Sequential()
         if options.histogram:
             self.transformer.append(HistogramAttention(channels, 1 << level, kernels))
@@ -35,37 +49,45 @@ class Aggregation(nn.Module):
 class SplitAttention(nn.Module):
     """Each channel takes a mix of its splits, weighted by what the whole clip shows."""
 
-    def __init__(self, width: int, kernels: Kernels) -> None:
+    def __init__(self, width: int, kernels: Kernels, cardinality: int = _CARDINALITY) -> None:
         super().__init__()
-        self.splits = nn.Sequential(*kernels.dense(width, _RADIX * width, _RADIX * _CARDINALITY))
+        self._cardinality = cardinality
+        self.splits = nn.Sequential(*kernels.dense(width, _RADIX * width, _RADIX * cardinality))
         hidden = max(width * _RADIX // 4, 32)
         self.weigh = nn.Sequential(
-            nn.Conv2d(width, hidden, 1, groups=_CARDINALITY),
+            nn.Conv2d(width, hidden, 1, groups=cardinality),
             nn.BatchNorm2d(hidden),
             nn.ReLU(inplace=True),
-            nn.Conv2d(hidden, _RADIX * width, 1, groups=_CARDINALITY),
+            nn.Conv2d(hidden, _RADIX * width, 1, groups=cardinality),
         )
 
     def forward(self, x: Tensor) -> Tensor:
         splits = self.splits(x).movedim(1, -1).unflatten(-1, (_RADIX, -1))  # (N, T, H, W, R, C)
         logits = self.weigh(splits.sum(4).mean((1, 2, 3))[..., None, None])
-        weights = logits.reshape(x.shape[0], _CARDINALITY, _RADIX, -1).transpose(1, 2).softmax(1)
+        by_group = logits.reshape(x.shape[0], self._cardinality, _RADIX, -1)
+        weights = by_group.transpose(1, 2).softmax(1)
         return (splits * weights.flatten(2)[:, None, None, None]).sum(4).movedim(-1, 1)
 
 
 class Residual(nn.Module):
     def __init__(
-        self, channels_in: int, width: int, strides: bool, options: Options, kernels: Kernels
+        self,
+        channels_in: int,
+        width: int,
+        strides: bool,
+        options: Options,
+        kernels: Kernels,
+        cardinality: int = _CARDINALITY,
     ) -> None:
         super().__init__()
-        channels = _EXPANSION * width
+        channels = EXPANSION * width
         expansion = with_norm(pointwise(width, channels))
         nn.init.zeros_(expansion[-1].get_parameter("weight"))  # a block starts as its shortcut
         self.residual = nn.Sequential(
             *with_norm(pointwise(channels_in, width)),
             nn.ReLU(inplace=True),
             *(
-                [SplitAttention(width, kernels)]
+                [SplitAttention(width, kernels, cardinality)]
                 if options.split_attention
                 else kernels.dense(width, width)
             ),
@@ -82,18 +104,23 @@ class Residual(nn.Module):
         return (self.residual(x) + self.shortcut(x)).relu_()
 
 
+def trunk_from_scratch(options: Options, classes: int) -> "Trunk":
+    kernels, body, channels = kernels_of(options), nn.Sequential(), 3
+    for level in range(4):
+        width, pool = options.width << level, nn.MaxPool3d(stride_at(level), ceil_mode=True)
+        convolution = nn.Sequential(*kernels.dense(channels, width), pool)
+        body.append(Aggregation(convolution, channels, width, level, options))
+        channels = width
+    for stage, count in enumerate(options.blocks):
+        width = 4 * options.width << stage
+        for number in range(count):
+            body.append(Residual(channels, width, bool(stage and not number), options, kernels))
+            channels = EXPANSION * width
+    return Trunk(body, channels, options, classes)
+
+
 class Trunk(Pathway):
-    def __init__(self, options: Options, classes: int) -> None:
-        kernels = Kernels(options.temporal_kernel, options.spatial_kernel, options.factorised)
-        body, channels = nn.Sequential(), 3
-        for level in range(4):
-            body.append(Aggregation(channels, level, options, kernels))
-            channels = options.width << level
-        for stage, count in enumerate(options.blocks):
-            width = 4 * options.width << stage
-            for number in range(count):
-                body.append(Residual(channels, width, bool(stage and not number), options, kernels))
-                channels = _EXPANSION * width
+    def __init__(self, body: nn.Sequential, channels: int, options: Options, classes: int) -> None:
         super().__init__(
             reads="clip", body=body, width=options.hidden, classes=classes, dropout=options.dropout
         )
@@ -118,8 +145,8 @@ class Trunk(Pathway):
 class HTBResNeSt(Network):
     is_static = True
 
-    def __init__(self, options: Options, classes: int) -> None:
-        super().__init__(rgb=Trunk(options, classes))
+    def __init__(self, trunk: Trunk, options: Options) -> None:
+        super().__init__(rgb=trunk)
         self._freeze = options.freeze
 
     def frozen_after_warmup(self) -> list[nn.Module]:
