@@ -5,7 +5,7 @@ INSTALL = echo "Installing the packages, which takes a few minutes. The log is .
 	$(BIN)/python -m pip install --editable $(1) >.venv/install.log 2>&1 || \
 	{ tail -n 20 .venv/install.log; exit 1; }
 
-.PHONY: demo test lint bench verify slurm-start slurm-stop ffmpeg unar chromium
+.PHONY: demo test lint bench verify verify-cluster slurm-start slurm-stop ffmpeg unar chromium
 
 demo: .venv/installed
 	@$(BIN)/snakemake demo
@@ -24,6 +24,10 @@ bench: .venv/installed-bench ffmpeg
 
 verify: .venv/installed
 	$(BIN)/python -m benchmarks.verify "$$ACTIONMILL_TEST_DATA" $(MODELS)
+
+verify-cluster: .venv/installed-dev
+	tests/slurm.sh start_two_nodes
+	trap 'tests/slurm.sh stop' EXIT; $(BIN)/pytest tests/test_slurm_nodes.py
 
 slurm-start slurm-stop:
 	tests/slurm.sh $(@:slurm-%=%)

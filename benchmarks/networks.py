@@ -78,7 +78,7 @@ def _network_and_batch(name: str, video: Path):
 def eager_step(name: str, video: Path) -> Work:
     # HTB-ResNeSt as anyone would write it: torch's own sort and 3D convolution.
     sorting._order_by_numpy = lambda keys: keys.argsort(stable=True)
-    factorised.Conv.forward = _plain_convolution
+    factorised.Conv.forward = plain_convolution
     network, samples, (planes, labels) = _network_and_batch(name, video)
     learning = [each for each in network.to(DEVICE).parameters() if each.requires_grad]
     is_sgd = samples.training.optimizer == "sgd"
@@ -99,7 +99,7 @@ def eager_step(name: str, video: Path) -> Work:
     return step
 
 
-def _plain_convolution(layer: factorised.Conv, x: torch.Tensor) -> torch.Tensor:
+def plain_convolution(layer: factorised.Conv, x: torch.Tensor) -> torch.Tensor:
     sharing = x.shape[1] // layer.in_channels
     weight = layer.weight.repeat_interleave(sharing, 0)
     return torch.conv3d(x, weight, padding=layer.padding, groups=sharing * layer.groups)

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from ruamel.yaml import YAML
 
 pytest.register_assert_rewrite("projects")
-from projects import Project  # noqa: E402
+from projects import ENVIRONMENT, SLURM, Project  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -36,3 +37,14 @@ def built_project(tmp_path_factory):
 def project(built_project, tmp_path):
     """A copy of a project in which Snakemake has built two experiments."""
     return built_project.copy_to(tmp_path / "a project")
+
+
+@pytest.fixture
+def cluster(project, monkeypatch):
+    """The same, with a profile that submits to the SLURM of tests/slurm.sh."""
+    path = os.pathsep.join([str(SLURM / "bin"), ENVIRONMENT["PATH"]])
+    monkeypatch.setitem(ENVIRONMENT, "PATH", path)
+    file, yaml = project.root / "profiles/slurm/config.yaml", YAML()
+    quick = {"slurm-status-command": "squeue", "slurm-init-seconds-before-status-checks": 2}
+    yaml.dump({**yaml.load(file), **quick, "retries": 1}, file)
+    return project

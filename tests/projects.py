@@ -21,6 +21,8 @@ from media import drifting_texture, encode_quickly
 
 REPORTS = ["reports/my_set_mini.json", "reports/my_set_own.json"]
 
+SLURM = Path("/var/tmp/actionmill-slurm")  # where tests/slurm.sh keeps its cluster
+
 PARAMS = """
 experiments: {demo: [], main: [my_set_mini, my_set_own]}
 datasets: [my_set]
@@ -130,7 +132,7 @@ class Project:
             session = Session(set, cores=1)
             wildcards = wildcards_of(target)
             session.needs(target, wildcards)
-            session.before_jobs()
+            session.before_jobs(on_cluster=False)
             work(session.task(target, wildcards))
             session.after_success()
         return json.loads((self.root / target).with_suffix(".json").read_text())

@@ -1,15 +1,12 @@
 import copy
 
 import pytest
-import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import save_file
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.inputs.kinds import Inputs
 from actionmill.models import hdca, tuning
 from actionmill.models.catalog import Catalog
 from actionmill.models.hdca import contrastive
@@ -161,16 +158,3 @@ def test_tuned_network_computes_what_the_plain_one_does():
     folded = tuning.for_inference(tuned)
     assert not any(isinstance(each, nn.BatchNorm2d | nn.BatchNorm3d) for each in folded.modules())
     torch.testing.assert_close(folded(inputs), plain.eval()(inputs))
-
-
-def test_pretrained_variant_takes_res2_to_res5_from_a_resnet(tmp_path):
-    resnet = timm.create_model("resnet50")
-    save_file(resnet.state_dict(), tmp_path / "w.safetensors")
-    backbone = {"name": "resnet50", "weights": str(tmp_path / "w.safetensors")}
-    inputs = Inputs(super_image={"frames": 8}, clip={"frames": 32, "seconds": 2})
-    network = hdca.build(hdca.Options(spatial=backbone), inputs, 101)
-    network.initialise()
-    body = network.pathways["spatial"].body
-    assert sum(parameter.numel() for parameter in body.parameters()) == 23_603_744
-    assert torch.equal(body[1].conv1.weight, resnet.layer1[0].conv1.weight)
-    assert torch.equal(body[-1].conv3.weight, resnet.layer4[-1].conv3.weight)

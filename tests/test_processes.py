@@ -1,19 +1,13 @@
-"""Several processes in one job, and several jobs on one machine."""
-
-import os
-from contextlib import ExitStack
+"""Several processes in one job."""
 
 import psutil
 import pytest
 import torch
 from safetensors.torch import load
 
-from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import read_scores
 from actionmill.storage.files import read_csv
-from actionmill.workflow.plan.placement import Placement
-from actionmill.workflow.stages import launch
 from projects import coloured_video
 
 # HDCA, whose contrastive losses need the whole batch, with batch norm frozen and no dropout.
@@ -61,28 +55,6 @@ def test_two_ranks_train_and_score_as_one_process_does(project):
     project.set("runtime.devices", 3)
     with pytest.raises(InputError, match="cannot be shared among the 3"):
         project.build("reports/my_set_frozen.json")
-
-
-def test_jobs_get_distinct_gpus_from_those_that_the_user_allows(monkeypatch, tmp_path):
-    monkeypatch.setattr(launch.tempfile, "tempdir", str(tmp_path))
-
-    def take(count, jobs):
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, 5,7")
-        jobs.enter_context(launch.own_gpus(Placement.of(Runtime(devices=count))))
-        return os.environ["CUDA_VISIBLE_DEVICES"]
-
-    with ExitStack() as first, ExitStack() as others:
-        assert (take(1, first), take(2, others)) == ("2", "5,7")
-        monkeypatch.setattr(launch.time, "sleep", lambda _: first.close())  # it ends meanwhile
-        assert take(1, others) == "2"
-        with pytest.raises(InputError, match="asks for 4 GPUs, and 3 can be seen"):
-            take(4, others)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,7,8")
-    threads = [
-        Placement.of(Runtime(**each)).local_threads(32)
-        for each in ({}, {"devices": 2}, {"device": "cpu"})
-    ]
-    assert threads == [8, 16, 32]
 
 
 TERMINATES_ONCE = """

@@ -1,17 +1,12 @@
 """Against the one-node SLURM of `make slurm-start`."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
 
-import projects
+from projects import SLURM
 
-PROGRAMS = Path("/var/tmp/actionmill-slurm/bin")
-
-pytestmark = pytest.mark.skipif(not PROGRAMS.exists(), reason="needs `make slurm-start`")
+pytestmark = pytest.mark.skipif(not SLURM.exists(), reason="needs `make slurm-start`")
 
 # The first turn runs out of time after a step. Meanwhile somebody edits params.yaml.
 INTERRUPTED = """
@@ -27,16 +22,6 @@ if "SLURM_JOB_ID" in os.environ and not Path("gpus").exists():
     params.write_text(params.read_text().replace("epochs: 15", "epochs: 1"))
     slurm.time_to_pause = lambda: 0
 """
-
-
-@pytest.fixture
-def cluster(project, monkeypatch):
-    path = os.pathsep.join([str(PROGRAMS), projects.ENVIRONMENT["PATH"]])
-    monkeypatch.setitem(projects.ENVIRONMENT, "PATH", path)
-    file, yaml = project.root / "profiles/slurm/config.yaml", YAML()
-    quick = {"slurm-status-command": "squeue", "slurm-init-seconds-before-status-checks": 2}
-    yaml.dump({**yaml.load(file), **quick, "retries": 1}, file)
-    return project
 
 
 def jobs_of(output, project):

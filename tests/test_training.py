@@ -15,11 +15,10 @@ from actionmill.errors import InputError, Paused
 from actionmill.evaluation.scorer import Scorer
 from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.loading import ShardReader, TrainingSamples
-from actionmill.inputs.pixels import on_device
 from actionmill.inputs.stills import StillsInput
 from actionmill.models import hdca, tuning
 from actionmill.models.hdca.network import HDCA
-from actionmill.runtime.devices import Hardware, set_up_job
+from actionmill.runtime.devices import Hardware, set_up_job, to_device
 from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import Shard
@@ -241,5 +240,5 @@ def test_compiled_pooling_has_the_right_gradient_where_its_window_overhangs():
 @pytest.mark.parametrize("device", ["cpu", "mps", "cuda"])
 def test_only_cuda_copies_without_waiting(device):
     tensor = mock.Mock()
-    on_device([tensor], torch.device(device))
+    to_device([tensor], torch.device(device))
     tensor.to.assert_called_once_with(torch.device(device), non_blocking=device == "cuda")

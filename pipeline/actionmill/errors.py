@@ -6,7 +6,16 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MOST_NAMES_LISTED = 20
+SHARED_MEMORY_REMEDY = (
+    "Start Docker with --shm-size=8g, or give Kubernetes an emptyDir of medium Memory at /dev/shm. "
+    "Or set runtime.workers to 0 in params.yaml, which is slower."
+)
 _REMEDIES = {
+    # First, because the system's words for it are those for a full disk.
+    f"The shared memory in /dev/shm is too small for the data loader. {SHARED_MEMORY_REMEDY}": (
+        "shared memory",
+        "</torch_",
+    ),
     "The disk is full. Make room and run the command again: finished work is kept.": (
         "No space left on device",
         "Disk quota exceeded",

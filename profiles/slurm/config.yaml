@@ -1,5 +1,6 @@
 # snakemake --profile profiles/slurm reports/...
 # GPUs and nodes follow runtime.devices in params.yaml. Times are in minutes.
+# The memory of train and score follows the model and the GPUs, unless you set their mem_mb.
 executor: slurm
 jobs: 200
 retries: 2                # each with more memory and time
@@ -28,13 +29,11 @@ set-resources:
     mem_mb: 8000 * attempt
   train:                  # near its time limit it saves, and goes on in a new turn
     # slurm_partition: your GPU partition
-    cpus_per_gpu: 8
-    mem_mb: 32000 * attempt
+    cpus_per_gpu: 12
     runtime: 720
   score:
     # slurm_partition: your GPU partition
-    cpus_per_gpu: 8
-    mem_mb: 16000 * attempt
+    cpus_per_gpu: 12
     runtime: 240 * attempt
   page:                   # Grad-CAM, on a CPU
     mem_mb: 16000 * attempt

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from functools import cache
+from pathlib import Path
 
 import joblib
 from snakemake.logging import logger as snakemake_log
@@ -12,11 +13,12 @@ from snakemake.utils import available_cpu_count
 from actionmill.runtime import garbage_collection
 from actionmill.errors import InputError, exiting_on_bad_input
 from actionmill.workflow.display import Display
+from actionmill.workflow.plan import cluster
 from actionmill.workflow.plan.dataset import VideosNeeded
 from actionmill.workflow.plan.placement import SUBMITTED_VARIABLE, Placement
 from actionmill.workflow.plan.session import Session
 from actionmill.workflow.jobs import SHARD_STAGES, VERSIONS
-from actionmill.workflow.plan.tickets import FOLDER_VARIABLE, announced_runtime
+from actionmill.workflow.plan.tickets import FOLDER_VARIABLE, announced_runtime, redeem
 
 garbage_collection.collect_rarely()
 
@@ -81,7 +83,9 @@ envvars:
 
 onstart:
     with exiting_on_bad_input():
-        session.before_jobs()
+        session.before_jobs(on_cluster=on_cluster())
+    if on_cluster() and getattr(workflow.executor_settings, "requeue", False):  # SLURM's setting
+        cluster.requeue_preempted_jobs(workflow.executor_settings.init_seconds_before_status_checks)
     if display and not on_cluster():  # there, Snakemake's lines give the jobs' numbers
         display.start()
 
@@ -115,13 +119,30 @@ def encoder_threads(wildcards):
     return placement().encoder_threads(HOST_CPUS)
 
 
-def network_resources():
-    """What a job that runs a network asks for. Profiles add cores, memory and time."""
+def network_resources(output):
+    """What a job that runs a network asks for. Profiles add cores and time."""
+
+    def planned_job(wildcards):
+        ticket = redeem(Path(output.format(**wildcards))) if on_cluster() else None
+        return ticket and ticket.job
 
     def wanted(name):
-        return lambda wildcards: placement().cluster_resources().get(name) if on_cluster() else None
+        def resource(wildcards):
+            job = planned_job(wildcards)
+            # `auto` fits and scores its heads in seconds, on a CPU.
+            return placement().cluster_resources().get(name) if job and not job.model.is_auto else None
 
-    return {"host_cpus": network_threads, **{name: wanted(name) for name in CLUSTER_RESOURCES}}
+        return resource
+
+    def memory(wildcards, attempt):
+        job = planned_job(wildcards)
+        return job and attempt * cluster.memory_mb(job)
+
+    return {
+        "host_cpus": network_threads,
+        "mem_mb": memory,
+        **{name: wanted(name) for name in CLUSTER_RESOURCES},
+    }
 
 
 @cache

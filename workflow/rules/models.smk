@@ -13,7 +13,7 @@ rule train:
         "logs/train/{experiment}/split{split}.log",
     threads: network_threads
     resources:
-        **network_resources(),
+        **network_resources(MODEL),
     shell:
         RUN_JOB
 
@@ -27,7 +27,7 @@ rule score:
         "logs/score/{experiment}/split{split}.log",
     threads: network_threads
     resources:
-        **network_resources(),
+        **network_resources(SCORES),
     shell:
         RUN_JOB
 

@@ -2,8 +2,8 @@
 
 import typer
 
-from actionmill.cli import models, projects, videos
-from actionmill.runtime import garbage_collection
+from actionmill.cli import machine, models, projects, videos
+from actionmill.runtime import garbage_collection, threads
 
 app = typer.Typer(
     help="Video action recognition. Snakemake builds a project's reports, and DVC versions them.",
@@ -11,10 +11,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in projects, videos, models:
+for group in projects, videos, models, machine:
     app.add_typer(group.app)
 
 
 @app.callback()
 def _start() -> None:
     garbage_collection.collect_rarely()
+    threads.limit_spinning()

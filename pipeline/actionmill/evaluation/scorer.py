@@ -12,12 +12,11 @@ from actionmill.errors import InputError
 from actionmill.evaluation.scores import Probabilities, Scores
 from actionmill.inputs.base import Views
 from actionmill.inputs.loading import InputReader, VideoViews, loader
-from actionmill.inputs.pixels import on_device
 from actionmill.inputs.targets import class_numbers
 from actionmill.models import tuning
 from actionmill.models.network import Output, Pathway
 from actionmill.runtime import ranks
-from actionmill.runtime.devices import Hardware
+from actionmill.runtime.devices import Hardware, to_device
 from actionmill.runtime.progress import track
 
 T = TypeVar("T")
@@ -64,7 +63,7 @@ class Scorer:
     def _run(self, pathway: Pathway, video: Mapping[str, Views]) -> Output:
         device, crops = self._hardware.device, self._test.crops
         kinds = [self._reader.inputs[name] for name in pathway.reads]
-        frames = [on_device(video[name].frames, device) for name in pathway.reads]
+        frames = [to_device(video[name].frames, device) for name in pathway.reads]
         windows = [video[name].windows for name in pathway.reads]
         # In a short video several clips are the same frames, which are run once.
         count = max(map(len, windows))

@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
 from actionmill.config.settings import Testing, Training
@@ -156,7 +157,14 @@ def _outlive_sigterm(worker: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
 
 
+def _in_shared_memory(item: object) -> object:
+    """Left to the worker's queue, a lack of shared memory would lose the item and hang the job."""
+    return tree_map_only(Tensor, Tensor.share_memory_, item)
+
+
 def loader(dataset: Dataset[Any], hardware: Hardware, **batching: Any) -> DataLoader[Any]:
+    if hardware.workers and "batch_sampler" not in batching:  # a batch is put there anyway
+        batching["collate_fn"] = _in_shared_memory
     return DataLoader(
         dataset,
         num_workers=hardware.workers,

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from actionmill.inputs.augment import shift_in_lab
 from actionmill.inputs.crops import Box
-from actionmill.runtime.devices import constant, to_device
+from actionmill.runtime.devices import constant
 from actionmill.video.convert import plane_arrays
 from actionmill.video.flow import flow_cache
 from actionmill.video.packets import Video
@@ -32,10 +32,6 @@ _CHROMA_GAINS = ((0, -0.344136 / 224, 1.772 / 224), (1.402 / 224, -0.714136 / 22
 Packed = Sequence[Tensor]
 Plane = NDArray[np.uint8]
 Fill = Callable[[Plane, Plane], object]  # from the first plane into the second
-
-
-def on_device(packed: Packed, device: torch.device) -> Packed:
-    return [to_device(part, device) for part in packed]
 
 
 def cut(

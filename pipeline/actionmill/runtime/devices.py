@@ -1,20 +1,26 @@
 """Picks the device, the precision and the share of cores that loads data."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import platform
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import cv2
-import psutil
 import torch
+from torch.utils._pytree import tree_map_only
 
-from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
-from actionmill.runtime import ranks
+from actionmill.runtime import nvidia, ranks
+
+if TYPE_CHECKING:
+    from actionmill.config.settings import Runtime
+
+T = TypeVar("T")
 
 _CORES_PER_CPU_WORKER = 8
 _MAX_WORKERS = 16
@@ -29,6 +35,10 @@ class Hardware:
     workers: int
     fp16: bool = False
 
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.bf16 else "fp16" if self.fp16 else "fp32"
+
     def autocast(self) -> torch.autocast:
         half = torch.float16 if self.fp16 else torch.bfloat16
         return torch.autocast(self.device.type, half, enabled=self.bf16 or self.fp16)
@@ -41,17 +51,18 @@ class Hardware:
         limits = [file.read_text().strip() for file in files if file.exists()]
         if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
             limits.append(str(megabytes * 2**20))
-        return min([psutil.virtual_memory().available, *map(int, filter(str.isdigit, limits))])
+        return min([_available_memory(), *map(int, filter(str.isdigit, limits))])
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else self.device.type
-        precision = "bf16" if self.bf16 else "fp16" if self.fp16 else "fp32"
         name = f"{ranks.count()} × {name}" if ranks.count() > 1 else name
-        return f"{name}, {precision}, {self.threads} thread(s), {self.workers} loader worker(s)"
+        helpers = f"{self.threads} thread(s), {self.workers} loader worker(s)"
+        return f"{name}, {self.precision}, {helpers}"
 
 
 def set_up_job(runtime: Runtime, precision: str, cores: int) -> Hardware:
     """Selects the hardware, joins the job's other processes and configures this one."""
+    nvidia.check_usable(runtime.device)
     hardware = select_hardware(runtime, precision, cores)
     ranks.join(hardware.device.type)
     configure_process(hardware)
@@ -60,10 +71,16 @@ def set_up_job(runtime: Runtime, precision: str, cores: int) -> Hardware:
 
 def configure_process(hardware: Hardware) -> None:
     """For jobs and commands only: these settings hold for the whole process."""
-    torch.set_num_threads(hardware.threads)
-    torch.backends.cudnn.benchmark = True
+    import cv2
+
+    configure_torch(hardware)
     # OpenCV's thread pool can hang a forked worker, and samples are loaded side by side anyway.
     cv2.setNumThreads(0)
+
+
+def configure_torch(hardware: Hardware) -> None:
+    torch.set_num_threads(hardware.threads)
+    torch.backends.cudnn.benchmark = True
     _keep_freed_memory()
 
 
@@ -85,9 +102,11 @@ def select_hardware(runtime: Runtime, precision: str, cores: int) -> Hardware:
     return Hardware(torch.device(kind), bf16, threads, workers, fp16)
 
 
-def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+def to_device(tensors: T, device: torch.device) -> T:
+    """Moves a tensor, or all that are in lists, tuples and dictionaries."""
     # Only CUDA holds on to the source of an unfinished copy. On MPS it may be reused too early.
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    is_cuda = device.type == "cuda"
+    return tree_map_only(torch.Tensor, lambda each: each.to(device, non_blocking=is_cuda), tensors)
 
 
 @cache
@@ -107,6 +126,16 @@ def has_fast_bf16(kind: str) -> bool:
 def has_fast_int8(kind: str) -> bool:
     """Without VNNI instructions, int8 products overflow, and are hardly faster than fp32."""
     return kind == "cpu" and torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available()
+
+
+def _available_memory() -> int:
+    if platform.system() == "Linux":  # without psutil, which a bare GPU machine may lack
+        return 1024 * int(
+            re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]
+        )
+    import psutil
+
+    return psutil.virtual_memory().available
 
 
 def _keep_freed_memory() -> None:

@@ -1,6 +1,7 @@
 """The processes that share one job. Each function also works in a process that is alone."""
 
 import os
+import socket
 from collections.abc import Sequence
 from datetime import timedelta
 from itertools import chain, zip_longest
@@ -21,7 +22,39 @@ def join(device: str) -> None:
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
-        distributed.init_process_group(backend, timeout=_PATIENCE)
+        store, own, size = next(distributed.rendezvous("env://", timeout=_PATIENCE))
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", _interface_to_the_others(store, own, size))
+        group_store = distributed.PrefixStore("group", store)
+        distributed.init_process_group(
+            backend, timeout=_PATIENCE, store=group_store, rank=own, world_size=size
+        )
+
+
+def _interface_to_the_others(store: distributed.Store, own: int, size: int) -> str:
+    """Gloo would go by the host name, which often resolves to loopback or to nothing."""
+    import psutil
+
+    address = _own_address_towards(os.environ["MASTER_ADDR"])
+    if own == size - 1:
+        store.set("last address", address)
+    if os.environ["GROUP_RANK"] == "0":  # the master's own node
+        address = _own_address_towards(store.get("last address").decode())
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, each in interfaces if address in (a.address for a in each)), "lo")
+
+
+def _own_address_towards(host: str) -> str:
+    with socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM
+    ) as udp:
+        udp.connect((host, 1))  # which picks a route, and sends nothing
+        return udp.getsockname()[0]
+
+
+def leave() -> None:
+    """Without this, a process that exits may hang, or abort after its work is done."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def rank() -> int:

@@ -1,11 +1,16 @@
 """Replays a training step as one CUDA graph, since Python starts small kernels too slowly."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from actionmill.inputs.loading import Batch
+if TYPE_CHECKING:
+    from actionmill.inputs.loading import Batch
+
 
 _WARM_UP_STEPS = 2  # these compile, and let cuDNN choose its kernels, which cannot be recorded
 

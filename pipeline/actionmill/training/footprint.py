@@ -1,19 +1,23 @@
 """What one sample costs in a training pass, measured on the network itself."""
 
+from __future__ import annotations
+
 import copy
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.flop_counter import FlopCounterMode
 
-from actionmill.inputs.base import Input
 from actionmill.models import tuning
 from actionmill.models.network import Network
 from actionmill.runtime.devices import Hardware
+
+if TYPE_CHECKING:
+    from actionmill.inputs.base import Input
 
 # Peak memory over that of the activations held: gradients in flight, and fragmentation.
 _PEAK_OVER_HELD = 1.6

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 # In a shorter run, batch norm's running statistics still hold much of their initial values. The
 # network then fits its training clips, and scores chance in evaluation mode.
 _STEPS_FOR_NORMS_TO_SETTLE, _BATCHES_FOR_NORMS = 100, 8
+_MOST_WAITING = 0.3
 
 
 def train(
@@ -68,6 +69,8 @@ def train(
         if progress.steps % per_epoch == 0:
             _end_epoch(step, progress, per_epoch, validate)
             log.info(_describe(progress.history[-1], training.epochs))
+            if len(progress.history) == 2 and hardware.device.type != "cpu":  # past the start-up
+                _warn_of_slow_loading(progress.history[-1], hardware)
             watch(progress.history[-1])
             if _is_out_of_patience(progress, training):
                 log.info("no better epoch in the last %d: stopping", training.patience)
@@ -112,6 +115,17 @@ def _end_epoch(
             progress.best_epoch = epoch
             weights = step.network.state_dict().items()
             progress.best_weights = {name: each.to("cpu", copy=True) for name, each in weights}
+
+
+def _warn_of_slow_loading(figures: Figures, hardware: Hardware) -> None:
+    waiting = figures["data_wait_seconds"]
+    if (share := waiting / (waiting + figures["step_seconds"])) > _MOST_WAITING:
+        log.warning(
+            "The GPU waited for %d loader worker(s) for %.0f%% of the last epoch. More cores would "
+            "speed the run up; on a cluster, raise cpus_per_gpu in the profile.",
+            hardware.workers,
+            100 * share,
+        )
 
 
 def _merit(figures: Figures) -> tuple[float, float]:

@@ -1,11 +1,15 @@
 """The optimiser and its learning rate."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
-from actionmill.config.settings import Training
+if TYPE_CHECKING:
+    from actionmill.config.settings import Training
 
 
 def optimizer_for(network: nn.Module, training: Training) -> torch.optim.Optimizer:

@@ -1,20 +1,20 @@
 """One optimisation step, set up to be as fast as the machine and the run's length allow."""
 
+from __future__ import annotations
+
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import torch
+import torch._functorch.config
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
-from actionmill.inputs.loading import Batch, TrainingSamples
-from actionmill.inputs.pixels import Packed, on_device
 from actionmill.models import tuning
 from actionmill.models.network import Network, Output
 from actionmill.runtime import ranks
@@ -22,6 +22,11 @@ from actionmill.runtime.devices import Hardware, to_device
 from actionmill.training.cuda_graph import GraphedStep
 from actionmill.training.footprint import measure
 from actionmill.training.optimizer import learning_rate, optimizer_for
+
+if TYPE_CHECKING:
+    from actionmill.config.settings import Runtime
+    from actionmill.inputs.loading import Batch, TrainingSamples
+    from actionmill.inputs.pixels import Packed
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +96,10 @@ class Stepper:
         if compiles:
             log.info("compiling the network, which takes a few minutes")
             tuning.for_compiling(self._tuned)
-            torch._dynamo.config.suppress_errors = runtime.compile == "auto"  # goes on uncompiled
+            # A block that cannot be compiled runs as it is. That covers the backward pass only if
+            # it is compiled together with the forward one.
+            torch._dynamo.config.suppress_errors = runtime.compile == "auto"
+            torch._functorch.config.force_non_lazy_backward_lowering = True
             torch._dynamo.config.recompile_limit = 8 * len(blocks)
         if recomputes:
             self._check_memory(free)
@@ -119,7 +127,7 @@ class Stepper:
             self._frozen = [self._tuned_layer[each].requires_grad_(False) for each in layers]
             if self._frozen:
                 self._start_phase()
-        figures = self._compute_gradients(self._to_device(batch))
+        figures = self._compute_gradients(to_device(batch, self._hardware.device))
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         if self._hardware.device.type == "cuda":
@@ -139,7 +147,7 @@ class Stepper:
             norm.train().reset_running_stats()
             norm.momentum = None
         for batch in batches if norms else ():
-            for inputs, _ in self._split_into_passes(self._to_device(batch)):
+            for inputs, _ in self._split_into_passes(to_device(batch, self._hardware.device)):
                 with self._hardware.autocast():
                     self._tuned(inputs)
         for norm, momentum in zip(norms, momenta, strict=True):
@@ -178,12 +186,6 @@ class Stepper:
             rows = slice(number, None, self._passes)
             parts = {name: [part[rows] for part in each] for name, each in packed.items()}
             yield self._inputs(parts), labels[rows]
-
-    def _to_device(self, batch: Batch) -> Batch:
-        (packed, labels), device = batch, self._hardware.device
-        return {name: on_device(each, device) for name, each in packed.items()}, to_device(
-            labels, device
-        )
 
     def _inputs(self, packed: Mapping[str, Packed]) -> dict[str, Tensor]:
         kinds = self._samples.reader.inputs

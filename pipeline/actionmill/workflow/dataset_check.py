@@ -27,7 +27,7 @@ from actionmill.workflow.plan.cost import (
     network_seconds,
     typical_clip,
 )
-from actionmill.workflow.project import template
+from actionmill.workflow.project import current_catalog
 
 _MOST_LISTED = 30
 _SOURCES_FOR_ALL_SUBSETS = 3
@@ -35,8 +35,7 @@ _SOURCES_FOR_ALL_SUBSETS = 3
 
 def findings(folder: Path, model_name: str) -> Iterator[str]:
     """Lines to print, each as soon as it is known. Nothing is written."""
-    own = Path("params.yaml")
-    catalog = Catalog(own if own.exists() else template() / own)
+    catalog = current_catalog()
     catalog.model(model_name)
     layout, listing = get_layout(folder.absolute().name), scan(folder)
     if not listing.videos:

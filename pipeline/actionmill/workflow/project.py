@@ -41,6 +41,12 @@ _GIT_IGNORED = [
 ]
 
 
+def current_catalog() -> Catalog:
+    """The settings of the project in the current folder, or a new project's if there is none."""
+    own = Path("params.yaml")
+    return Catalog(own if own.exists() else template() / own)
+
+
 def template() -> Path:
     """Where the project files are: inside the installed package, or around it in a checkout."""
     packaged = Path(__file__).parents[1] / "template"

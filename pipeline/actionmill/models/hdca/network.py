@@ -1,11 +1,17 @@
 """HDCA's two pathways and its losses."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
-from actionmill.models.hdca import Options, contrastive
+from actionmill.models.hdca import contrastive
 from actionmill.models.network import Network, Output, Pathway
+
+if TYPE_CHECKING:
+    from actionmill.models.hdca.options import Options
 
 Shape = tuple[int, ...]
 EXPANSION = 4

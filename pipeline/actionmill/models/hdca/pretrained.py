@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from actionmill.models.backbone import pretrained_model, untrained_model
-from actionmill.models.hdca import Options
 from actionmill.models.hdca.network import EXPANSION, spatial_stem, temporal_body
+from actionmill.models.hdca.options import Options
 from actionmill.models.inflation import blocks_per_stage, load_inflated
 from actionmill.models.network import Pathway, Pretrained
 from actionmill.models.options import BackboneOptions

@@ -1,11 +1,17 @@
 """HTB-ResNeSt's blocks and trunk."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
-from actionmill.models.htb_resnest import Options
 from actionmill.models.htb_resnest.factorised import Average, Kernels, Triple, pointwise, with_norm
 from actionmill.models.htb_resnest.histogram import GatedFeedForward, HistogramAttention
 from actionmill.models.network import Network, Pathway
+
+if TYPE_CHECKING:
+    from actionmill.models.htb_resnest.options import Options
 
 EXPANSION = 4
 _RADIX, _CARDINALITY = 2, 2
@@ -104,7 +110,7 @@ class Residual(nn.Module):
         return (self.residual(x) + self.shortcut(x)).relu_()
 
 
-def trunk_from_scratch(options: Options, classes: int) -> "Trunk":
+def trunk_from_scratch(options: Options, classes: int) -> Trunk:
     kernels, body, channels = kernels_of(options), nn.Sequential(), 3
     for level in range(4):
         width, pool = options.width << level, nn.MaxPool3d(stride_at(level), ceil_mode=True)

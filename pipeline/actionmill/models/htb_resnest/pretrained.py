@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from torch import nn
 
 from actionmill.models.backbone import untrained_model
-from actionmill.models.htb_resnest import Options
 from actionmill.models.htb_resnest.factorised import Conv, Kernels, with_norm
 from actionmill.models.htb_resnest.network import EXPANSION, Aggregation, Residual, Trunk
+from actionmill.models.htb_resnest.options import Options
 from actionmill.models.inflation import blocks_per_stage, load_inflated
 from actionmill.models.network import Pretrained
 from actionmill.models.options import BackboneOptions

@@ -1,10 +1,10 @@
 """Where a training or scoring job runs: on how many nodes, processes and GPUs."""
 
 import os
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from actionmill.config.settings import Runtime
+from actionmill.runtime.nvidia import visible_gpus
 
 SUBMITTED_VARIABLE = "ACTIONMILL_SUBMITTED"
 
@@ -47,14 +47,6 @@ class Placement(NamedTuple):
             "tasks": max(2, self.processes),
             "tasks_per_gpu": 0,
         }
-
-
-def visible_gpus() -> list[str]:
-    """Their names for CUDA_VISIBLE_DEVICES, found without starting CUDA."""
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        names = [name.strip() for name in chosen.split(",")]
-        return [name for name in names if name and name not in ("-1", "NoDevFiles")]
-    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
 
 
 def is_submitted() -> bool:

@@ -20,8 +20,9 @@ from actionmill.errors import InputError
 from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
+from actionmill.runtime import nvidia
 from actionmill.storage.paths import RunFolder
-from actionmill.workflow.jobs import DerivedJob, FeaturesJob, FramesJob, Job, TrainJob
+from actionmill.workflow.jobs import DerivedJob, FeaturesJob, FramesJob, Job, NetworkJob, TrainJob
 from actionmill.workflow.plan.cost import (
     Machine,
     Workload,
@@ -154,3 +155,10 @@ def fetch_encoders(tasks: Iterable[Task[Job]]) -> None:
     """Downloads their weights once, and on this host: a cluster's nodes often reach no network."""
     for settings in {task.job.settings for task in tasks if isinstance(task.job, FeaturesJob)}:
         encoder_class(settings).fetch(settings)
+
+
+def check_gpu(tasks: Iterable[Task[Job]]) -> None:
+    """Finds out before hours of decoding that torch cannot use this machine's GPU."""
+    jobs = (task.job for task in tasks if isinstance(task.job, NetworkJob | FeaturesJob))
+    for device in {job.runtime.device for job in jobs}:
+        nvidia.check_usable(device)

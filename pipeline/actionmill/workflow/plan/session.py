@@ -50,7 +50,7 @@ class Session:
         self._first_of: dict[str, Path] = {}  # by key: the result that its equals copy
         self._estimated: set[str] = set()
         self._prepared: set[Path] = set()  # by target, since a page is planned anew each time
-        self._started = False
+        self._started = self._on_cluster = False
         self._models_ahead: list[Model] = []  # whose data this run prepares
         self._checked_models: list[Model] = []
         check_lists(self.catalog)
@@ -121,8 +121,8 @@ class Session:
         plan = self._experiment(experiment)
         return self._targets_for([plan], [plan.index, *plan.shard_tasks])
 
-    def before_jobs(self) -> None:
-        self._started = True
+    def before_jobs(self, *, on_cluster: bool) -> None:
+        self._started, self._on_cluster = True, on_cluster
         self._prepare_jobs()
         housekeeping.remove_orphaned_tickets()
 
@@ -163,6 +163,8 @@ class Session:
         if new:
             caps = self.catalog.params.frames
             preparation.check_disk(self._datasets.values(), self._scheduled, caps)
+        if not self._on_cluster:
+            preparation.check_gpu(new)
         models = [*self._models_ahead, *preparation.models_to_train(new)]
         preparation.check_backbones(each for each in models if each not in self._checked_models)
         preparation.fetch_encoders(new)

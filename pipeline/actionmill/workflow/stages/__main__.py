@@ -7,12 +7,13 @@ from importlib import import_module
 from pathlib import Path
 
 from actionmill.errors import InputError, Paused, explanation_of
-from actionmill.runtime import garbage_collection, progress
+from actionmill.runtime import garbage_collection, progress, threads
 from actionmill.workflow.jobs import VERSIONS, Context, NetworkJob
 from actionmill.workflow.plan import tickets
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.plan.stamps import Ticket
 from actionmill.workflow.stages import launch, slurm
+from actionmill.workflow.stages.gpu_locks import own_gpus
 from actionmill.workflow.stages.reuse import copy_equal_result
 
 log = logging.getLogger("actionmill")
@@ -35,7 +36,7 @@ def run_job(stage: str, target: Path, cores: int) -> int:
         _work(ticket, cores)
     else:
         placement = Placement.of(ticket.job.runtime)
-        with launch.own_gpus(placement):
+        with own_gpus(placement):
             if launch.is_rank() or (placement.processes == 1 and not placement.nodes):
                 _work(ticket, max(1, cores // placement.per_node))
             else:
@@ -50,6 +51,10 @@ def _work(ticket: Ticket, cores: int) -> None:
     except Exception:
         _check_shards(ticket)
         raise
+    if launch.is_rank():
+        from actionmill.runtime import ranks  # it imports torch, which most stages do without
+
+        ranks.leave()
     if launch.is_first():
         _check_shards(ticket, discard=ticket.files)
         ticket.mark_done()
@@ -116,6 +121,7 @@ def _run_and_explain(stage: str, target: Path, cores: int) -> int:
 def main() -> None:
     stage, target, log_file, cores = sys.argv[1:]
     garbage_collection.collect_rarely()
+    threads.limit_spinning()
     has_bar = tickets.DISPLAY_VARIABLE in os.environ and not launch.is_rank()
     if has_bar:
         os.environ[progress.EVENTS_VARIABLE] = str(tickets.events_file(Path(target)))

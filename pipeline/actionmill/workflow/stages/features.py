@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from actionmill.errors import InputError
+from actionmill.runtime import nvidia
 from actionmill.runtime.progress import track
 from actionmill.storage.shards.features import FeatureShard
 from actionmill.storage.shards.reader import Shard
 from actionmill.workflow.jobs import Context, FeaturesJob
 from actionmill.workflow.plan.placement import Placement
-from actionmill.workflow.stages.launch import own_gpus
+from actionmill.workflow.stages.gpu_locks import own_gpus
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def _encode(job: FeaturesJob, names: Mapping[str, str], shard: FeatureShard, cor
     from actionmill.models.encoders.registry import create_encoder
     from actionmill.runtime.devices import configure_process, select_hardware
 
+    nvidia.check_usable(job.runtime.device)
     hardware = select_hardware(job.runtime, "auto", cores)
     configure_process(replace(hardware, threads=1))  # a clip for each core beats cores for a clip
     encoder, frames = create_encoder(job.settings, hardware.device.type), Shard(job.frames)

@@ -1,24 +1,20 @@
-"""Gives a training or scoring job its GPUs, and has torchrun start a process for each."""
+"""Has torchrun start a training or scoring job's processes, on one node or on several."""
 
-import fcntl
 import logging
 import os
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Sequence
 
 from actionmill.errors import InputError
-from actionmill.workflow.plan.placement import Placement, is_submitted, visible_gpus
+from actionmill.workflow.plan.placement import Placement
 
 PAUSED = 75  # the customary exit code for "try again"
-_ADDRESS_VARIABLE, _LAUNCHER_VARIABLE = "ACTIONMILL_ADDRESS", "ACTIONMILL_LAUNCHER"
+_PORT_VARIABLE, _LAUNCHER_VARIABLE = "ACTIONMILL_PORT", "ACTIONMILL_LAUNCHER"
 _SECONDS_TO_SAVE = 300
 
 
@@ -31,63 +27,32 @@ def is_first() -> bool:
     return not is_rank() or os.environ["RANK"] == "0"
 
 
-@contextmanager
-def own_gpus(placement: Placement) -> Iterator[None]:
-    """Holds GPUs that no other job on this machine has, from among those the user allows."""
-    gpus = visible_gpus() if placement.wants_gpus and not (is_submitted() or is_rank()) else []
-    if 0 < len(gpus) < placement.per_node:
-        raise InputError(
-            f"params.yaml: runtime.devices asks for {placement.per_node} GPUs, and {len(gpus)} "
-            "can be seen here. Lower it."
-        )
-    with ExitStack() as locks:
-        while gpus and not (taken := _try_to_lock(gpus, placement.per_node, locks)):
-            time.sleep(1)
-        if gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(taken)
-        yield
-
-
-def _try_to_lock(gpus: Sequence[str], count: int, locks: ExitStack) -> list[str]:
-    """All or none, so that two jobs cannot wait for each other. A kill frees the locks."""
-    taken: list[str] = []
-    for gpu in gpus:
-        name = f"actionmill-{os.getuid()}-gpu-{gpu.replace('/', '-')}.lock"
-        file = locks.enter_context(Path(tempfile.gettempdir(), name).open("a"))  # noqa: SIM115
-        with suppress(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            taken.append(gpu)
-        if len(taken) == count:
-            return taken
-    locks.close()
-    return []
-
-
 def run_processes(placement: Placement, arguments: Sequence[str]) -> int:
     """Runs this job again in each of its processes, and gives the first failure's exit code."""
     command = [sys.executable, "-m", "actionmill.workflow.stages", *arguments]
     if not placement.nodes:
-        return _torchrun(command, placement, _free_address("127.0.0.1"), node=0)
-    if address := os.environ.get(_ADDRESS_VARIABLE):
+        return _torchrun(command, placement, f"127.0.0.1:{_free_port()}", node=0)
+    if port := os.environ.get(_PORT_VARIABLE):
+        # Where SLURM itself reaches the first node, whose host name may not resolve from here.
+        address = f"{os.environ['SLURM_LAUNCH_NODE_IPADDR']}:{port}"
         return _torchrun(command, placement, address, int(os.environ["SLURM_NODEID"]))
     if "SLURM_JOB_ID" not in os.environ:
         raise InputError(
             "params.yaml: runtime.devices names nodes, which needs a cluster. Use "
             "`--profile profiles/slurm`, or give a plain number."
         )
-    address = _free_address(socket.gethostname() if placement.nodes > 1 else "127.0.0.1")
     nodes = [f"--nodes={placement.nodes}", f"--ntasks={placement.nodes}", "--ntasks-per-node=1"]
     srun = subprocess.Popen(
         ["srun", *nodes, "--whole", "--kill-on-bad-exit", *command],
-        env=os.environ | {_ADDRESS_VARIABLE: address},
+        env=os.environ | {_PORT_VARIABLE: str(_free_port())},
     )
     signal.signal(signal.SIGTERM, lambda *_: srun.terminate())
     return srun.wait()
 
 
-def _free_address(host: str) -> str:
-    with socket.create_server((host, 0)) as free:
-        return f"{host}:{free.getsockname()[1]}"
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def _torchrun(command: Sequence[str], placement: Placement, address: str, node: int) -> int:

@@ -1,0 +1,1 @@
+"""`actionmill doctor`. It starts with only torch installed, and skips what needs more."""
