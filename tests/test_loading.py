@@ -1,3 +1,7 @@
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -160,3 +164,35 @@ def test_batches_of_a_few_classes(tmp_path):
     for batch in samples.batches(range(3)):
         _, counts = np.unique(samples.labels[[row for *_, row in batch]], return_counts=True)
         assert counts.tolist() == [3, 3]
+
+
+LOADS_WITH_A_WORKER = """
+import torch
+from actionmill.errors import explanation_of
+from actionmill.inputs.loading import loader
+from actionmill.runtime.devices import Hardware
+
+items = [{"clip": [torch.ones(10**6)]}]
+hardware = Hardware(torch.device("cpu"), False, 1, workers=1)
+for batching in {"batch_sampler": [[0]]}, {"batch_size": None}:
+    try:
+        list(loader(items, hardware, timeout=30, **batching))
+    except Exception as error:
+        print(explanation_of(error))
+"""
+
+
+def test_too_little_shared_memory_is_named_in_training_and_in_scoring():
+    with_a_small_shm = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=1m none /dev/shm && "$@"',
+        "-",
+    ]
+    if not shutil.which("unshare") or subprocess.run([*with_a_small_shm, "true"]).returncode:
+        pytest.skip("needs root on Linux, to mount a /dev/shm of its own")
+    command = [*with_a_small_shm, sys.executable, "-c", LOADS_WITH_A_WORKER]
+    said = subprocess.run(command, capture_output=True, text=True).stdout
+    assert said.count("/dev/shm is too small for the data loader. Start Docker with") == 2

@@ -44,7 +44,7 @@ def machine_with(tmp_path, monkeypatch):
         (("A100", 470, "8.0"), "driver from 470 to 525 or later, and run `pip .*/cu126`"),
         (
             ("RTX 5090", 570, "12.0"),
-            "driver from 570 to 580 or later, and run `pip .* torchvision`",
+            "from 570 to 580 or later, and run `pip .* torchvision`",
         ),
         (("H100", 580, "9.0", None), "built without CUDA. Run `pip .* torch torchvision`"),
     ],

@@ -36,8 +36,9 @@ def test_hdca_starts_as_a_resnet(tmp_path):
     resnet, backbone = image_network("resnet26", tmp_path)
     network = hdca.build(hdca.Options(spatial=backbone, temporal=backbone), None, 3)
     image = torch.randn(1, 3, 36, 40)
-    # The middle of 96 frames is beyond the reach of the padding at the clip's ends.
-    temporal = body_of(network, "temporal")(still_clip(image, 96))[:, :, 6]
+    clip = torch.randn(1, 3, 9, 36, 40)
+    clip[:, :, 8] = image  # time shrinks eightfold, so this frame is the second to come out
+    temporal = body_of(network, "temporal")(clip)[:, :, 1]
     torch.testing.assert_close(temporal, resnet.forward_features(image), atol=1e-3, rtol=1e-3)
 
     taps = torch.tensor([1, 2, 1]) / 4

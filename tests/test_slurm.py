@@ -43,8 +43,8 @@ def test_job_out_of_time_goes_on_in_a_new_turn_with_the_settings_it_was_given(cl
     assert list(jobs) == ["train", "score"]
     for expected in (
         "Restarts=1",
-        "NumCPUs=8",
-        "MinMemoryNode=32000M",
+        "NumCPUs=12",
+        "MinMemoryNode=12000M",
         "TimeLimit=12:00:00",
         "gpu:1",
     ):
@@ -63,5 +63,5 @@ def test_dvc_submits_a_job_across_nodes_and_a_killed_one_gets_more_memory(cluste
     assert report["top1"] == 100
     assert report["splits"][0]["training"]["hardware"].startswith("2 × cpu")
     output = max(cluster.root.glob(".snakemake/log/*")).read_text()
-    for expected in "MinMemoryNode=62.50G", "gpu:2":
+    for expected in "MinMemoryNode=48000M", "gpu:2":
         assert expected in jobs_of(output, cluster)["train"]

@@ -116,6 +116,18 @@ def test_compiling_barely_changes_the_result(train, monkeypatch):
     assert_same_weights(train(epochs=1)[0], train(epochs=1, runtime=runtime)[0], tolerance=1e-3)
 
 
+def test_long_run_goes_on_uncompiled_where_the_compiler_fails(train, monkeypatch, caplog):
+    def broken(graph, inputs):
+        raise RuntimeError("Failed to find C compiler")
+
+    expected = train(epochs=1)[0]
+    monkeypatch.setattr("actionmill.training.step._COMPILE_FROM_GMACS", {"cpu": 0})
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=broken))
+    with torch._dynamo.config.patch(suppress_errors=False), caplog.at_level("INFO", "actionmill"):
+        assert_same_weights(train(epochs=1)[0], expected)
+    assert "compiling the network" in caplog.text
+
+
 def test_batch_that_cannot_fit_is_refused_before_training(train, monkeypatch):
     monkeypatch.setattr(Hardware, "free_memory", lambda self: 1000)
     with pytest.raises(InputError, match=r"train\.batch_size"):

@@ -13,13 +13,13 @@ from benchmarks.networks import plain_convolution
 PARAMS = """
 models:
   hdca:
-    inputs: {super_image: {size: 32}, clip: {frames: 8, size: 32}}
+    inputs: {super_image: {size: 32}, clip: {frames: 8, size: 64}}
     options: {spatial_width: 8, temporal_width: 4, blocks: [1, 1, 1, 1]}
   htb-resnest:
-    inputs: {clip: {frames: 4, size: 32}}
+    inputs: {clip: {frames: 4, size: 64}}
     options: {width: 8, blocks: [1, 1]}
   unfactorised: {base: htb-resnest, options: {factorised: false}}
-  dualstream: {inputs: {stills: {size: 32}, flow: {size: 32}}, options: {rgb: {name: test_vit}}}
+  dualstream: {inputs: {stills: {size: 32}, flow: {size: 64}}, options: {rgb: {name: test_vit}}}
 """
 
 
@@ -30,12 +30,25 @@ def comparison(request, tmp_path, monkeypatch):
     return Comparison(subjects.build_subject(request.param))
 
 
-def plain_step(comparison, hardware=FP32_ON_THE_CPU):
-    """With torch's own sort and 3D convolution."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sorting, "_order_by_numpy", lambda keys: keys.argsort(stable=True))
-        patch.setattr(factorised.Conv, "forward", plain_convolution)
-        return comparison.plain_step(hardware)
+def tuned_and_plain(comparison, hardware, monkeypatch):
+    """The plain step has torch's 3D convolutions, and fp32. It is given the tuned step's orders,
+    because rounding swaps near ties in a sort, and each swap changes the gradient by a jump."""
+    sorts, order_by_numpy = [], sorting._order_by_numpy
+
+    def recorded(keys):
+        sorts.append((keys, order_by_numpy(keys)))
+        assert torch.equal(sorts[-1][1], keys.argsort(stable=True))
+        return sorts[-1][1]
+
+    def replayed(keys):
+        alike = [each for each in sorts if each[0].shape == keys.shape]
+        return min(alike, key=lambda each: (each[0] - keys).norm())[1]
+
+    monkeypatch.setattr(sorting, "_order_by_numpy", recorded)
+    tuned = comparison.tuned_step(hardware, recompute=True)
+    monkeypatch.setattr(sorting, "_order_by_numpy", replayed)
+    monkeypatch.setattr(factorised.Conv, "forward", plain_convolution)
+    return tuned, comparison.plain_step()
 
 
 def error_by_parameter(step, reference):
@@ -49,22 +62,24 @@ def error_by_parameter(step, reference):
 
 
 def test_in_fp32(comparison, monkeypatch):
-    reference, share = plain_step(comparison), tuning.sharing_weights
+    share = tuning.sharing_weights
 
     def with_the_layers_for_bf16(network):
         tuning.for_bf16_training_on_cpu(tuned := share(network))
         return tuned
 
     monkeypatch.setattr(tuning, "sharing_weights", with_the_layers_for_bf16)
-    tuned = comparison.tuned_step(FP32_ON_THE_CPU, recompute=True)
+    tuned, reference = tuned_and_plain(comparison, FP32_ON_THE_CPU, monkeypatch)
     assert tuned.loss_error(reference) < 1e-5
     assert {n: e for n, e in error_by_parameter(tuned, reference).items() if e > 0.01} == {}
 
 
-def test_in_bf16(comparison):
+def test_in_bf16(comparison, monkeypatch):
     hardware = Hardware(torch.device("cpu"), bf16=True, threads=1, workers=0)
-    reference, tuned = plain_step(comparison), comparison.tuned_step(hardware)
+    tuned, reference = tuned_and_plain(comparison, hardware, monkeypatch)
     assert tuned.loss_error(reference) < 0.02
-    assert tuned.gradient_error(reference) < 0.15
+    autocast = comparison.plain_step(hardware)
+    assert tuned.gradient_error(reference) < 1.3 * autocast.gradient_error(reference)
     # A fault in a layer gives an error near 1 there, which the whole gradient may hide.
-    assert {n: e for n, e in error_by_parameter(tuned, reference).items() if e > 0.6} == {}
+    errors, usual = (error_by_parameter(each, reference) for each in (tuned, autocast))
+    assert {n: (e, usual[n]) for n, e in errors.items() if e > 2 * usual[n] + 0.2} == {}

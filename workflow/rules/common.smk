@@ -85,7 +85,7 @@ onstart:
     with exiting_on_bad_input():
         session.before_jobs(on_cluster=on_cluster())
     if on_cluster() and getattr(workflow.executor_settings, "requeue", False):  # SLURM's setting
-        cluster.requeue_preempted_jobs(workflow.executor_settings.init_seconds_before_status_checks)
+        cluster.watch_for_preemption(workflow.executor_settings.init_seconds_before_status_checks)
     if display and not on_cluster():  # there, Snakemake's lines give the jobs' numbers
         display.start()
 
@@ -136,7 +136,7 @@ def network_resources(output):
 
     def memory(wildcards, attempt):
         job = planned_job(wildcards)
-        return job and attempt * cluster.memory_mb(job)
+        return attempt * cluster.memory_mb(job) if job else 0
 
     return {
         "host_cpus": network_threads,

@@ -95,10 +95,8 @@ def build_subject(name: str, *, small: bool = False) -> Subject:
     if model.is_auto:
         raise InputError(f"{name} trains no network. Name a model such as hdca, or none.")
     inputs = model.inputs.declared()
-    if small:
-        inputs = {
-            n: i.model_copy(update={"size": min(i.size, SMALL_SIDE)}) for n, i in inputs.items()
-        }
+    if small and not model.network.endswith(".py"):  # a user's network may need its own size
+        inputs = {n: i.model_copy(update={"size": SMALL_SIDE}) for n, i in inputs.items()}
         model = model.model_copy(update={"inputs": model.inputs.model_copy(update=inputs)})
     network = build_network(model, CLASSES)
     read = {key for each in network.pathways_where(frozen=False).values() for key in each.reads}

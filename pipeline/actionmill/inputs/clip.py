@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -42,7 +42,9 @@ class Augmentation(Settings):
 
 class ClipInput(Input):
     seconds: PositiveFloat
-    differences: bool = False  # each frame's change to the next, in place of its colours
+    # Each frame's change to the next, in place of its colours. Its `magnitude` also hides the
+    # colours of clothes and background, which a network would learn by heart on a small dataset.
+    differences: bool | Literal["magnitude"] = False
     augment: Augmentation | None = None
 
     def sample(self, video: Video, rng: np.random.Generator, *, flip: bool) -> Packed:
@@ -81,6 +83,9 @@ class ClipInput(Input):
     def _assemble(self, values: Tensor) -> Tensor:
         if self.differences:
             values = values.diff(dim=1, append=values[:, -1:])
+            if self.differences == "magnitude":
+                grey = values.abs().mean(2, keepdim=True)
+                values = (grey - grey.mean((1, 2, 3, 4), keepdim=True)).repeat(1, 1, 3, 1, 1)
             values /= values.std((1, 2, 3, 4), keepdim=True) + _NOISE_FLOOR
         return super()._assemble(values)
 
@@ -91,8 +96,14 @@ class ClipInput(Input):
         )
 
     def _describe_assembly(self) -> list[str]:
-        differences = (
-            "Replace each frame by its change to the next, the last by zero, and divide by "
-            f"{_NOISE_FLOOR} plus the standard deviation of all those changes."
+        if not self.differences:
+            return super()._describe_assembly()
+        magnitude = (
+            "Set each colour to the three's mean absolute value, less the clip's mean of that."
         )
-        return [differences] * self.differences + super()._describe_assembly()
+        return [
+            "Replace each frame by its change to the next, and the last by zero.",
+            *[magnitude] * (self.differences == "magnitude"),
+            f"Divide by {_NOISE_FLOOR} plus the standard deviation of the whole clip.",
+            *super()._describe_assembly(),
+        ]

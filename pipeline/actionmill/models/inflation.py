@@ -16,7 +16,7 @@ _WITH_WEIGHTS = nn.Conv2d | nn.Conv3d | nn.BatchNorm2d | nn.BatchNorm3d
 def load_inflated(layers: Iterable[nn.Module], backbone: BackboneOptions) -> None:
     """Fills the convolutions and batch norms among `layers` from the backbone's, in order.
 
-    A 2D kernel is spread evenly over time, as in I3D, so a still clip gives the image's features.
+    A 2D kernel becomes the middle frame of a 3D one, so each frame first gives the 2D features.
     """
     if not backbone.pretrained:
         return
@@ -31,8 +31,9 @@ def load_inflated(layers: Iterable[nn.Module], backbone: BackboneOptions) -> Non
         )
     for targets, sources in zip(ours, theirs, strict=True):
         for target, source in zip(targets.values(), sources.values(), strict=True):
-            is_inflated = target.dim() > source.dim()
-            target.copy_(source.unsqueeze(2) / target.shape[2] if is_inflated else source)
+            if target.dim() > source.dim():
+                target = target.zero_()[:, :, target.shape[2] // 2]
+            target.copy_(source)
 
 
 def _shapes_in_space(weights: dict[str, torch.Tensor]) -> list[torch.Size]:

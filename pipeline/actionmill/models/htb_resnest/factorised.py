@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -36,7 +37,13 @@ class Conv(nn.Conv3d):
             weight, groups = weight.repeat_interleave(sharing, 0), sharing * groups
         convolve = partial(functional.conv2d, bias=self.bias, groups=groups)
         if time == 1:
-            frames = convolve(as_frames(x), weight.squeeze(2), padding=self.padding[1:])
+            frames, flat = as_frames(x), partial(convolve, padding=self.padding[1:])
+            if height > 3 and groups == x.shape[1] and x.is_cpu and self.training:
+                # oneDNN takes six times as long for such a kernel's gradient in bf16 as in fp32.
+                with torch.autocast("cpu", enabled=False):
+                    frames = flat(frames.to(weight.dtype), weight.squeeze(2)).to(x.dtype)
+            else:
+                frames = flat(frames, weight.squeeze(2))
             return as_clips(frames, x.shape[0])
         if height == 1:
             pixels = convolve(x.flatten(3), weight.squeeze(4), padding=self.padding[:2])

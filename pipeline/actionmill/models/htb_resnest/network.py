@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor, nn
 
 from actionmill.models.htb_resnest.factorised import Average, Kernels, Triple, pointwise, with_norm
 from actionmill.models.htb_resnest.histogram import GatedFeedForward, HistogramAttention
 from actionmill.models.network import Network, Pathway
+from actionmill.models.tuning import channels_last
 
 if TYPE_CHECKING:
     from actionmill.models.htb_resnest.options import Options
@@ -40,16 +42,22 @@ class Aggregation(nn.Module):
         super().__init__()
         kernels, stride = kernels_of(options), stride_at(level)
         self.convolution = convolution
+        # A pretrained stage is wider than the paper's. Its other channels pass the transformer by.
+        self._transformed = min(channels, options.width << level)
         self.transformer = nn.Sequential()
         if options.histogram:
-            self.transformer.append(HistogramAttention(channels, 1 << level, kernels))
-            self.transformer.append(GatedFeedForward(channels, kernels))
+            self.transformer.append(HistogramAttention(self._transformed, 1 << level, kernels))
+            self.transformer.append(GatedFeedForward(self._transformed, kernels))
         self.skip = nn.Sequential(
             Average(stride), pointwise(channels_in, channels), *kernels.depthwise(channels)
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.transformer(self.convolution(x)) + self.skip(x)
+        y = self.convolution(x)
+        if y.shape[1] == self._transformed:
+            return self.transformer(y) + self.skip(x)
+        first, rest = y.tensor_split([self._transformed], 1)
+        return torch.cat([self.transformer(channels_last(first)), rest], 1) + self.skip(x)
 
 
 class SplitAttention(nn.Module):

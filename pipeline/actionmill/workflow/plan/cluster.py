@@ -1,6 +1,7 @@
 """What the jobs that run a network ask of a cluster, and watching them for pre-emption."""
 
 import math
+import os
 import subprocess
 import sys
 import threading
@@ -39,21 +40,26 @@ def memory_mb(job: NetworkJob) -> int:
     return placement.per_node * 1000 * math.ceil(needed / 1000)
 
 
-def requeue_preempted_jobs(seconds_apart: float) -> None:
-    """From now on, puts this project's jobs back in the queue if SLURM ends them for another.
+def watch_for_preemption(seconds_apart: float) -> None:
+    """Where pre-emption cancels a job, Snakemake would wait for it for ever."""
 
-    Where pre-emption cancels a job, Snakemake would wait for it for ever.
-    """
-    started, project = int(time.time()), Path.cwd()
-    listing = ["env", "SLURM_TIME_FORMAT=%s", "squeue", "--me", "--noheader", "--states=PREEMPTED"]
-
-    def watch() -> None:
+    def watch(started: int) -> None:
         while True:
             time.sleep(seconds_apart)
-            found = subprocess.run([*listing, "--format=%A %V %Z"], capture_output=True, text=True)
-            for job, submitted, folder in (row.split(" ", 2) for row in found.stdout.splitlines()):
-                is_ours = int(submitted) >= started and Path(folder).resolve() == project
-                if is_ours and not subprocess.run(["scontrol", "requeue", job]).returncode:
-                    print(f"SLURM job {job} was pre-empted, and is queued again.", file=sys.stderr)
+            requeue_preempted(submitted_after=started)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, args=[int(time.time())], daemon=True).start()
+
+
+def requeue_preempted(*, submitted_after: int) -> None:
+    """Puts this project's jobs back in the queue if SLURM has ended them for another's sake."""
+    listing = subprocess.run(
+        ["squeue", "--me", "--noheader", "--states=PREEMPTED", "--format=%A %V %Z"],
+        env=os.environ | {"SLURM_TIME_FORMAT": "%s"},
+        capture_output=True,
+        text=True,
+    )
+    for job, submitted, folder in (row.split(" ", 2) for row in listing.stdout.splitlines()):
+        is_ours = int(submitted) >= submitted_after and Path(folder).resolve() == Path.cwd()
+        if is_ours and not subprocess.run(["scontrol", "requeue", job]).returncode:
+            print(f"SLURM job {job} was pre-empted, and is queued again.", file=sys.stderr)
