@@ -6,6 +6,8 @@ from unittest import mock
 import pytest
 import timm
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
@@ -16,7 +18,7 @@ from actionmill.evaluation.scorer import Scorer
 from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.loading import ShardReader, TrainingSamples
 from actionmill.inputs.stills import StillsInput
-from actionmill.models import hdca, tuning
+from actionmill.models import hdca, short_clips, tuning
 from actionmill.models.hdca.network import HDCA
 from actionmill.runtime.devices import Hardware, set_up_job, to_device
 from actionmill.storage.paths import RunFolder
@@ -231,6 +233,29 @@ def test_strided_depthwise_gradients_are_torchs(side, kernel, stride):
     tuning.for_bf16_training_on_cpu(network)
     assert type(network[0]) is not torch.nn.Conv2d
     torch.testing.assert_close(gradients(), expected)
+
+
+@pytest.mark.parametrize(
+    ("frames", "side", "kernel", "stride"),
+    [(4, 40, 1, 1), (2, 32, (1, 3, 3), 1), (3, 56, (3, 1, 1), 2), (5, 40, 1, 1), (8, 40, 1, 2)],
+)
+def test_bf16_gradient_is_right_on_a_few_large_frames(frames, side, kernel, stride):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv3d(256, 64, kernel, stride))
+    weight, clips = network[0].weight, torch.randn(2, frames, side, side, 256).movedim(-1, 1)
+    expected = torch.autograd.grad(network(clips).square().sum(), weight)[0]
+    tuning.for_bf16_training_on_cpu(tuning.place(network, CPU.device))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = torch.autograd.grad(network(clips).float().square().sum(), weight)[0]
+    assert (found - expected).norm() < 0.02 * expected.norm()
+
+
+@given(*[st.integers(1, 3)] * 3, st.integers(1, 6), st.sampled_from([1, 2, 4]))
+def test_short_clips_give_what_torchs_convolution_does(depth, stride, dilation, frames, groups):
+    shape = (depth, 3, 1), (stride, 2, 1), (depth * dilation // 2, 1, 0), (dilation, 1, 1), groups
+    layer = short_clips.ShortClipConv3d(4, 8, *shape).double()
+    clips = torch.randn(2, 4, frames, 5, 3, dtype=torch.float64)
+    torch.testing.assert_close(layer(clips), nn.Conv3d.forward(layer, clips))
 
 
 def test_synchronised_batch_norms_keep_timms_activations():

@@ -16,7 +16,6 @@ models:
       clip: {frames: 32, size: 224, seconds: 2.1333, crop: center}  # 64 frames at 30 fps
     train: {epochs: 200, lr: 0.01, batch_size: 32, warmup: 0.025}
     test: {clips: 10, crops: 3}
-  hdca-pretrained: {base: hdca, options: {spatial: {name: resnet50.a1_in1k}}}
   hdca-single-frame: {base: hdca, inputs: {super_image: {frames: 1}}}
   hdca-4x16: {base: hdca, inputs: {super_image: {frames: 4}, clip: {frames: 16}}}
   hdca-16x64: {base: hdca, inputs: {super_image: {frames: 16}, clip: {frames: 64}}}
@@ -92,6 +91,42 @@ models:
     inputs: {stills: null}
     train: {epochs: 50, lr: 1e-3}
     per_dataset: {ucf50: {train: {epochs: 30}}}
+
+  # Ours, for datasets that are too small to train the papers' networks from scratch.
+  hdca-pretrained:
+    base: hdca
+    inputs:
+      super_image: {crop: padded}
+      clip: {crop: multi-scale, differences: magnitude}
+    options: {spatial: {name: resnet50.tv_in1k}, temporal: {name: resnet50.tv_in1k}}
+    train: &fine-tuning
+      {epochs: 20, lr: 2e-4, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.1}
+    test: &ten-clips {clips: 10, crops: 1, enlarge: 1}
+  hdca-pretrained-small:
+    base: hdca-pretrained
+    inputs: {super_image: {frames: 4, size: 128}, clip: {frames: 8, size: 96, seconds: 1.0667}}
+    train: {epochs: 9}
+  htb-resnest-pretrained:
+    base: htb-resnest
+    inputs: {clip: {crop: multi-scale, differences: magnitude, augment: null}}
+    options: {backbone: {name: resnest50d.in1k}, dropout: 0.3, channel_drop: 0, freeze: nothing}
+    train: {<<: *fine-tuning, lr: 4e-4, lr_batch: null, batch_size: 8, micro_batch: null, warmup_rate: null}
+    test: *ten-clips
+  htb-resnest-pretrained-small:
+    base: htb-resnest-pretrained
+    inputs: {clip: {frames: 4, size: 112, seconds: 0.5333}}
+    options: {backbone: {name: resnest14d.gluon_in1k}, width: 16}
+    train: {epochs: 10}
+  dualstream-pretrained:
+    base: dualstream
+    inputs: {flow: {size: 112, crop: multi-scale, method: tvl1, step: 0.08, remove_mean: true}}
+    options:
+      flow: {name: mobilenetv2_100.ra_in1k, pretrained: true}
+      tune_rgb: false
+      rgb_dropout: 0.5
+      label_smoothing: 0.1
+    train: {<<: *fine-tuning, lr: 1e-3, schedule: cosine, keep: last, patience: null}
+    test: *ten-clips
 
   twostream:
     network: twostream

@@ -65,7 +65,7 @@ def replace_layers(network: nn.Module, replacement: Callable[[nn.Module], nn.Mod
 def _convolution_for_cpu(layer: Any) -> nn.Module:
     kind: type[nn.Conv2d | nn.Conv3d]
     if short_clips.qualifies(layer):
-        kind = short_clips.PaddingConv3d
+        kind = short_clips.ShortClipConv3d
     elif strided_depthwise.qualifies(layer):
         kind = strided_depthwise.StridedDepthwise
     else:
