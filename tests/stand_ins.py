@@ -18,7 +18,11 @@ REDUCED = {
         "train": _TRAIN,
         "test": {"clips": 2, "crops": 2},
     },
-    "hdca-pretrained": {"options": {"spatial": _BACKBONE}},
+    "hdca-pretrained": {
+        "options": {"spatial": _BACKBONE, "temporal": None},
+        "inputs": {"clip": {"differences": False}},
+        "train": _TRAIN,
+    },
     "htb-resnest": {
         "inputs": {"clip": {"size": 16, "frames": 4, "seconds": 0.2}},
         "options": {"width": 4, "blocks": [1], "hidden": 16, "dropout": 0},

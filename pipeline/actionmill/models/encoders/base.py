@@ -62,14 +62,20 @@ class Encoder(ABC):
         from actionmill.models.encoders import views
 
         segments = count_segments(sampling.duration(video.times))
-        encoded = []
-        for indices in np.split(self.select_frames(video.times, segments), segments):
-            frames = views.brighten(views.read_rgb(video, indices))
-            if self.settings.view == "motion":
-                frames = views.crop_to_motion(frames)
-            size = self.frame_size(*frames.shape[1:3])
-            encoded.append(self.encode_frames(views.resize(frames, *size)))
+        encoded = [
+            self.encode_segment(views.read_rgb(video, indices))
+            for indices in np.split(self.select_frames(video.times, segments), segments)
+        ]
         return {name: np.mean([each[name] for each in encoded], axis=0) for name in encoded[0]}
+
+    def encode_segment(self, frames: Frames) -> Features:
+        """The features of the frames that `select_frames` chose, at any size."""
+        from actionmill.models.encoders import views
+
+        frames = views.brighten(frames)
+        if self.settings.view == "motion":
+            frames = views.crop_to_motion(frames)
+        return self.encode_frames(views.resize(frames, *self.frame_size(*frames.shape[1:3])))
 
     def select_frames(self, times: sampling.Times, segments: int) -> sampling.Indices:
         """The numbers of `frames` frames for each segment, one segment after another."""

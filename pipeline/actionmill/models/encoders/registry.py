@@ -13,6 +13,7 @@ ENCODERS = {
     "huggingface": "huggingface:HuggingFaceEncoder",
     "timm": "timm_image:TimmEncoder",
     "vjepa2": "vjepa2:VJepa2Encoder",
+    "vjepa2-quick": "vjepa2:QuickVJepa2Encoder",
     "xclip": "xclip:XClipEncoder",
 }
 

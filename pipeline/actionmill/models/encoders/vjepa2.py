@@ -65,6 +65,14 @@ class VJepa2Encoder(NetworkEncoder):
         return pooled
 
 
+class QuickVJepa2Encoder(VJepa2Encoder):
+    """Sees 8 frames as about 140 tokens, for the many windows of a long recording."""
+
+    core_seconds = 0.25
+    frames = 8
+    patches_per_frame = 36
+
+
 def _motion_weights(pixels: Tensor, steps: int) -> Tensor:
     """(steps, patches), summing to 1: how far each token's pixels are from the background."""
     from torch.nn.functional import avg_pool2d
