@@ -39,6 +39,8 @@ models:
     inputs:
       features: {}        # more encoders, as in `dino: {encoder: timm, weights: NAME}`
 
+  auto-events:            # for labelled events in long recordings
+
   hdca:                   # the paper's method
     splits:               # empty for all; [1] for the first alone
     train: {epochs: 200, lr: 0.01, batch_size: 32, seed: 0}

@@ -44,10 +44,10 @@ def encode(path, frames, *, fps=25, **options):
     return path
 
 
-def encode_quickly(path, frames, fps=25):
+def encode_quickly(path, frames, fps=25, container="avi"):
     """Writes RGB frames in this process, for tests that need many files."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file, av.open(file, "w", format="avi") as container:
+    with path.open("wb") as file, av.open(file, "w", format=container) as container:
         stream = container.add_stream("mpeg4", fps)
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for frame in frames:

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from actionmill.errors import InputError
     from actionmill.inference.model import Prediction, TrainedModel, load
-    from actionmill.inference.timeline import Segment
+    from actionmill.inference.timeline import Change, Segment
     from actionmill.video.decode import read_video
     from actionmill.video.flow.methods import optical_flow
     from actionmill.workflow.one_command import train
     from actionmill.workflow.shard_dataset import ShardDataset
 
 __all__ = [
+    "Change",
     "InputError",
     "Prediction",
     "Segment",
@@ -26,6 +27,7 @@ __all__ = [
 
 # Imported on first use, so that planning and `--help` do not wait for the video libraries.
 _HOMES = {
+    "Change": "inference.timeline",
     "InputError": "errors",
     "Prediction": "inference.model",
     "ShardDataset": "workflow.shard_dataset",

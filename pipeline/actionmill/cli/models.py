@@ -1,7 +1,7 @@
 """The commands that use a trained model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,9 +9,17 @@ from actionmill.datasets.scan import find_videos
 from actionmill.errors import InputError, exiting_on_bad_input, printable
 from actionmill.storage.files import check_new_output
 
+if TYPE_CHECKING:
+    from actionmill.cli.printing import Style
+
 ModelFolder = Annotated[Path, typer.Argument(help="Such as models/mine_auto.")]
 Videos = Annotated[list[Path], typer.Argument(help="Video files, or folders of them.")]
 Split = Annotated[int | None, typer.Option(help="Whose weights to use; by default the first's.")]
+
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option(help="The least probability of a segment: 0.4 for all, or CLASS=0.4 for one."),
+]
 
 app = typer.Typer()
 
@@ -23,19 +31,16 @@ def predict(
     top: Annotated[int, typer.Option(min=1, help="How many classes to give.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_vtt: Annotated[bool, typer.Option("--vtt", help="Print the timeline as subtitles.")] = False,
+    as_elan: Annotated[bool, typer.Option("--elan", help="Print the timeline for ELAN.")] = False,
     timeline: Annotated[bool, typer.Option("--timeline", help="Label each segment.")] = False,
     window: Annotated[
         float | None,
         typer.Option(min=0.1, max=600, help="Seconds judged at once; by default as in training."),
     ] = None,
-    threshold: Annotated[
-        float | None,
-        typer.Option(
-            min=0,
-            max=1,
-            help="A less probable segment is `unknown`; by default halfway between chance and "
-            "certainty.",
-        ),
+    threshold: Thresholds = None,
+    probabilities: Annotated[
+        Path | None, typer.Option(help="Also write each class's probability over time to this CSV.")
     ] = None,
     render: Annotated[
         bool, typer.Option("--render", help="Also write <name>.labelled.mp4, here.")
@@ -47,21 +52,48 @@ def predict(
 ) -> None:
     """Name the action in videos."""
     with exiting_on_bad_input():
-        if as_json and as_csv:
-            raise InputError("Give --json or --csv, not both.")
+        flags: dict[Style, bool] = {"json": as_json, "csv": as_csv, "vtt": as_vtt, "elan": as_elan}
+        styles: list[Style] = [style for style in flags if flags[style]] or ["text"]
+        if len(styles) > 1:
+            raise InputError(f"Give --{styles[0]} or --{styles[1]}, not both.")
+        if probabilities:
+            check_new_output(probabilities, ".csv", option="--probabilities")
         if output and not render:
             raise InputError("--output names the video of --render. For text, use `> FILE`.")
         files = find_videos(videos)
+        if (as_vtt or as_elan) and len(files) > 1:
+            raise InputError(f"--{styles[0]} describes one video. Run it for each of them.")
         from actionmill.cli import predictions
 
+        loaded = predictions.announced(model, split)
+        timeline |= as_vtt or as_elan or bool(probabilities) or loaded.finds_events
         predictions.predict(
-            predictions.announced(model, split),
+            loaded,
             files,
-            style="json" if as_json else "csv" if as_csv else "text",
+            style=styles[0],
             top=top,
-            timeline=predictions.Timeline(window, threshold) if timeline else None,
+            timeline=predictions.Timeline(window, threshold or (), probabilities)
+            if timeline
+            else None,
             render_to=(output or Path()) if render else None,
         )
+
+
+@app.command()
+def watch(
+    model: ModelFolder,
+    source: Annotated[
+        str,
+        typer.Argument(help="A camera's number, an rtsp:// or other URL, a file, or - for a pipe."),
+    ],
+    threshold: Thresholds = None,
+    split: Split = None,
+) -> None:
+    """Watch a live stream, and print a line of JSON when an event starts or ends."""
+    from actionmill.cli import predictions
+
+    with exiting_on_bad_input():
+        predictions.watch(predictions.announced(model, split), source, threshold or ())
 
 
 @app.command()

@@ -1,33 +1,36 @@
 """What `actionmill predict` and `actionmill embed` print and write."""
 
-import csv
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from actionmill.cli.printing import Row, Style, print_predictions, print_timelines
 from actionmill.datasets.layouts import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.inference.model import TrainedModel, load
-from actionmill.inference.timeline import Segment
+from actionmill.inference.timeline import Moment, Segment
+from actionmill.inference.timeline_formats import one_at_a_time
+from actionmill.inference.watch import watch as watch_source
 from actionmill.models.card import ALL_CLIPS
 from actionmill.runtime.devices import configure_process
 from actionmill.runtime.progress import track
-from actionmill.storage.files import as_text, replacing, write_csv
+from actionmill.storage.files import replacing, write_csv
 from actionmill.storage.mp4 import check_writable
 from actionmill.video.decode import UnreadableVideo
 
 T = TypeVar("T")
-Row = dict[str, Any]
 
 
 class Timeline(NamedTuple):
     window: float | None
-    threshold: float | None
+    thresholds: Sequence[str]
+    probabilities: Path | None  # a CSV file for every class's probability over time
 
 
 def announced(folder: Path, split: int | None) -> TrainedModel:
@@ -38,6 +41,8 @@ def announced(folder: Path, split: int | None) -> TrainedModel:
         if model.calibrated
         else "not calibrated, as the run held no clips out"
     )
+    if model.finds_events:
+        calibration = "raised for rare classes, and each class has its own threshold"
     which = "trained on all clips" if model.split == ALL_CLIPS else f"of split {model.split}"
     print(
         f"Using the weights {which}, {model.folder}.",
@@ -47,11 +52,23 @@ def announced(folder: Path, split: int | None) -> TrainedModel:
     return model
 
 
+def parse_thresholds(given: Sequence[str], classes: Sequence[str]) -> dict[str, float]:
+    """From `--threshold 0.4` for all classes, and `--threshold fall=0.2` for one."""
+    thresholds: dict[str, float] = {}
+    for text in sorted(given, key=lambda text: "=" in text):
+        label, _, number = text.rpartition("=")
+        try:
+            thresholds |= dict.fromkeys([label] if label else classes, float(number))
+        except ValueError:
+            raise InputError(f"--threshold is '{text}'. Write 0.4, or CLASS=0.4.") from None
+    return thresholds
+
+
 def predict(
     model: TrainedModel,
     videos: Sequence[Path],
     *,
-    style: Literal["text", "json", "csv"],
+    style: Style,
     top: int,
     timeline: Timeline | None,
     render_to: Path | None,
@@ -59,15 +76,29 @@ def predict(
     rendered = _render_targets(videos, render_to) if render_to else {}
     if rendered:  # all go to one folder
         check_outside_datasets(rendered[videos[0]], model.folder, videos[0])
+    over_time: list[list[object]] = []
+
+    def segments_of(video: Path, wanted: Timeline) -> list[Segment]:
+        def noted(moment: Moment) -> Moment:
+            if wanted.probabilities:
+                row = np.r_[moment.start, moment.end, moment.probabilities].round(4).tolist()
+                over_time.append([str(video), *row])
+            return moment
+
+        moments = map(noted, model.moments(video, window=wanted.window))
+        threshold = parse_thresholds(wanted.thresholds, model.classes)
+        return sorted(model.segments(moments, threshold=threshold))
 
     def rows_of(video: Path) -> list[Row]:
         if timeline:
-            segments = list(model.timeline(video, **timeline._asdict()))
+            segments = segments_of(video, timeline)
             rows = [segment._asdict() for segment in segments]
+            segments = list(one_at_a_time(segments)) if model.has_several_labels else segments
         else:
             prediction = model.predict(video)
             segments = [Segment(0, math.inf, prediction.label, prediction.probability)]
-            rows = [{"label": label, "probability": p} for label, p in prediction.top(top)]
+            best = prediction.top(max(top, len(prediction.labels)))
+            rows = [{"label": label, "probability": p} for label, p in best]
             if prediction.is_unknown:  # the nearest classes follow
                 rows.insert(0, {"label": prediction.label, "probability": prediction.probability})
         if rendered:
@@ -78,11 +109,24 @@ def predict(
         return rows
 
     batch = _Batch(videos)
-    if style == "json":
-        _print_json(batch.results(rows_of), model.split, "timeline" if timeline else "top")
+    if timeline:
+        results = ((video, [Segment(**r) for r in rows]) for video, rows in batch.results(rows_of))
+        print_timelines(results, style, model.split)
     else:
-        (_print_csv if style == "csv" else _print_text)(batch.results(rows_of))
+        print_predictions(batch.results(rows_of), style, model.split)
+    if timeline and timeline.probabilities:
+        write_csv(timeline.probabilities, ["video", "start", "end", *model.classes], over_time)
     batch.check()
+
+
+def watch(model: TrainedModel, source: str, thresholds: Sequence[str]) -> None:
+    def say(text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
+
+    for change in watch_source(model, source, parse_thresholds(thresholds, model.classes), say):
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        line = change._asdict() | {"probability": round(change.probability, 4), "reported": now}
+        print(json.dumps(line), flush=True)
 
 
 def embed(model: TrainedModel, videos: Sequence[Path], output: Path) -> None:
@@ -136,36 +180,3 @@ def _render_targets(videos: Sequence[Path], output: Path) -> dict[Path, Path]:
         check_writable(target)
         taken.add(targets.setdefault(video, target))
     return targets
-
-
-def _print_text(results: Iterable[tuple[Path, list[Row]]]) -> None:
-    for video, rows in results:
-        print(printable(str(video)))
-        for row in rows:
-            span = f"{_clock(row['start'])} - {_clock(row['end'])}  " if "start" in row else ""
-            print(f"  {span}{row['probability']:6.1%}  {printable(row['label'])}", flush=True)
-
-
-def _print_csv(results: Iterable[tuple[Path, list[Row]]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    for number, (video, rows) in enumerate(results):
-        if not number:
-            writer.writerow(["video", *rows[0]])
-        for row in rows:
-            cells = {"video": str(video), **row, "probability": round(row["probability"], 6)}
-            writer.writerow(
-                as_text(printable(c)) if isinstance(c, str) else c for c in cells.values()
-            )
-
-
-def _print_json(results: Iterable[tuple[Path, list[Row]]], split: int, key: str) -> None:
-    entries = [
-        {"video": str(video), "split": split, **(rows[0] if key == "top" else {}), key: rows}
-        for video, rows in results
-    ]
-    print(json.dumps(entries, indent=2))
-
-
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"

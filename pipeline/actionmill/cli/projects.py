@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def train(
     videos: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
-    model: Annotated[str, typer.Option(help="Such as auto, twostream or hdca-small.")] = "auto",
+    model: Annotated[
+        str | None, typer.Option(help="By default auto, or auto-events for events in recordings.")
+    ] = None,
     labels: Annotated[Path | None, typer.Option(help="A label table that lies elsewhere.")] = None,
     name: Annotated[
         str | None, typer.Option(help="The dataset's; by default its folder's.")

@@ -13,7 +13,9 @@ app = typer.Typer()
 @app.command()
 def check(
     folder: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
-    model: Annotated[str, typer.Option(help="The model whose run is priced.")] = "auto",
+    model: Annotated[
+        str | None, typer.Option(help="The model whose run is priced; by default as for train.")
+    ] = None,
 ) -> None:
     """Show what a folder of videos holds, what is wrong with it, and what a run will take."""
     from actionmill.workflow.dataset_check import findings

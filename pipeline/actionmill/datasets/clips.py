@@ -29,10 +29,15 @@ class Clip(NamedTuple):
             return ""
         if len(self.labels) > 1:
             raise InputError(
-                f"{self.name} has several labels ({', '.join(self.labels)}), but this step needs "
-                "one class per clip. Keep one of them."
+                f"{self.name} has several labels ({', '.join(self.labels)}), but this model needs "
+                "one class per clip. Keep one of them, or train the model auto."
             )
         return self.labels[0]
+
+    @property
+    def stratum(self) -> str:
+        """All its labels as one name, for spreading them evenly over the subsets."""
+        return ";".join(self.labels or ())
 
     @property
     def name(self) -> str:

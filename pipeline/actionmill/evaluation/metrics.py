@@ -14,7 +14,7 @@ from actionmill.evaluation.scores import Labels as Labels
 from actionmill.evaluation.scores import Probabilities, Targets
 
 _CALIBRATION_BINS = 10
-_MULTI_LABEL_THRESHOLD = 0.5
+MULTI_LABEL_THRESHOLD = 0.5
 
 
 def multi_hot(targets: Targets, classes: int) -> NDArray[np.bool_]:
@@ -71,10 +71,20 @@ def macro_averages(probabilities: Probabilities, targets: Targets) -> dict[str, 
     targets, it is every class with a probability over 0.5.
     """
     classes, is_single = probabilities.shape[1], targets.ndim == 1
-    predicted = probabilities.argmax(1) if is_single else probabilities > _MULTI_LABEL_THRESHOLD
+    predicted = probabilities.argmax(1) if is_single else probabilities > MULTI_LABEL_THRESHOLD
     occurs = (multi_hot(predicted, classes) | multi_hot(targets, classes)).any(axis=0)
     by_class = per_class(predicted, targets, classes)
     return {name: float(values[occurs].mean()) for name, values in by_class.items()}
+
+
+def average_precision(probabilities: Probabilities, truth: NDArray[np.bool_]) -> list[float | None]:
+    """Each class's, in percent; None for one without clips."""
+    from sklearn.metrics import average_precision_score
+
+    return [
+        100 * float(average_precision_score(has, scores)) if has.any() else None
+        for has, scores in zip(truth.T, probabilities.T, strict=True)
+    ]
 
 
 def log_loss(probabilities: Probabilities, labels: Labels) -> float:

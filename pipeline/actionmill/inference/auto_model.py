@@ -18,18 +18,27 @@ from actionmill.storage.paths import RunFolder
 from actionmill.video.packets import Video
 
 
-class AutoModel(TrainedModel):
+class EncodersModel(TrainedModel):
+    """A model that begins with frozen encoders."""
+
     calibrated = True
 
     def __init__(self, run: RunFolder, device: Device) -> None:
         super().__init__(run, ModelCard.read(run))
-        self.settings, self.heads = Model.model_validate(self.card.settings), LinearHeads.read(run)
+        self.settings = Model.model_validate(self.card.settings)
         runtime = Runtime(device=device, workers=0)
         self.hardware = select_hardware(runtime, "auto", joblib.cpu_count())
         self.encoders = {
             name: create_encoder(_as_in_training(each, run), self.hardware.device.type)
             for name, each in self.settings.inputs.encoders().items()
         }
+
+
+class AutoModel(EncodersModel):
+    def __init__(self, run: RunFolder, device: Device) -> None:
+        self.heads = LinearHeads.read(run)
+        self.has_several_labels = self.heads.is_multi_label
+        super().__init__(run, device)
 
     def embed(self, video: PathLike) -> NDArray[np.float32]:
         return self.heads.embed(self._encode(self._open(video)))[0].astype(np.float32)

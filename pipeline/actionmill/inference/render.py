@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import printable
 from actionmill.inference.timeline import UNKNOWN, Segment
+from actionmill.inference.timeline_formats import NO_EVENT
 from actionmill.storage.mp4 import at_constant_rate, write_mp4
 from actionmill.video.decode import facts_of, frames_to_cache
 from actionmill.video.flow.methods import Pixels
@@ -45,7 +46,7 @@ def _labelled(
 
 
 def _banner(segment: Segment, height: int, width: int) -> Pixels:
-    sureness = "" if segment.label == UNKNOWN else f"  {segment.probability:.0%}"
+    sureness = "" if segment.label in (UNKNOWN, NO_EVENT) else f"  {segment.probability:.0%}"
     text, size = printable(segment.label) + sureness, max(10, height // _LINES_PER_PICTURE)
     font = ImageFont.truetype(_FONT, size)
     image = Image.new("L", (round(font.getlength(text)) + size, size * 8 // 5), _BLACK)

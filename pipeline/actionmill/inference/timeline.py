@@ -1,9 +1,12 @@
-"""Labels a long video segment by segment, holding one window of frames at a time."""
+"""Labels a long video or a live stream. Frames are pushed in, and segments come out.
+
+A scanner turns frames into probabilities over time, and a segmenter turns those into segments.
+Neither holds more than a few seconds.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +21,13 @@ class Verdict(NamedTuple):
     is_unknown: bool = False
 
 
-Judge = Callable[[Iterable[TimedFrame]], Verdict]
+class Moment(NamedTuple):
+    """What the model makes of a short span of time."""
+
+    start: float  # seconds
+    end: float
+    probabilities: Probabilities  # (classes,)
+    is_unknown: bool = False
 
 
 class Segment(NamedTuple):
@@ -28,59 +37,112 @@ class Segment(NamedTuple):
     probability: float  # of the most probable class, also where the label is `unknown`
 
 
-def segments(
-    frames: Iterable[TimedFrame],
-    judge: Judge,
-    classes: Sequence[str],
-    window: float,
-    threshold: float,
-) -> Iterator[Segment]:
-    def combine(start: float, end: float, verdicts: list[Verdict]) -> Segment:
-        row = np.mean([each.probabilities for each in verdicts], axis=0)
-        is_unknown = row.max() < threshold or all(each.is_unknown for each in verdicts)
-        return Segment(start, end, UNKNOWN if is_unknown else classes[row.argmax()], row.max())
+class Change(NamedTuple):
+    """A segment has begun, or is over. At its start, `end` is how far it is known to last."""
 
-    slots = (combine(*slot) for slot in _slots(frames, judge, window))
-    for label, alike in groupby(slots, lambda slot: slot.label):
-        first = last = next(alike)
-        weighted = first.probability * (first.end - first.start)
-        for last in alike:  # noqa: B031
-            weighted += last.probability * (last.end - last.start)
-        mean = float(weighted / (last.end - first.start))
-        yield Segment(round(first.start, 3), round(last.end, 3), label, mean)
+    kind: Literal["start", "end"]
+    start: float
+    end: float
+    label: str
+    probability: float
 
 
-def _slots(
-    frames: Iterable[TimedFrame], judge: Judge, window: float
-) -> Iterator[tuple[float, float, list[Verdict]]]:
-    """Each half window, with the verdicts of the one or two windows that cover it."""
-    half, start = window / 2, 0.0
-    held: deque[TimedFrame] = deque()
-    covering: list[Verdict] = []
-    step = 1 / 30
+class Scanner(Protocol):
+    def push(self, frame: TimedFrame, *, skip: bool = False) -> Iterator[Moment]:
+        """With `skip`, a window that falls due is not encoded, and the last one stands for it."""
 
-    def verdict() -> Verdict:
-        return judge(frame._replace(seconds=frame.seconds - held[0].seconds) for frame in held)
-
-    for frame in frames:
-        while frame.seconds >= start + window:
-            _forget_before(start, held)
-            covering = [*covering[-1:], verdict()]
-            yield start, start + half, covering
-            start += half
-        step = frame.seconds - held[-1].seconds if held else step
-        held.append(frame)
-    # The last window ends with the video, and so is whole.
-    end = held[-1].seconds + step
-    _forget_before(end - window, held)
-    last = verdict()
-    if covering:
-        yield start, start + half, [covering[-1], last]
-        start += half
-    yield start, end, [last]
+    def finish(self) -> Iterator[Moment]: ...
 
 
-def _forget_before(seconds: float, held: deque[TimedFrame]) -> None:
-    """Keeps the frame that is on screen at that time."""
-    while len(held) > 1 and held[1].seconds <= seconds + 1e-6:
-        held.popleft()
+class ClipScanner:
+    """For a model of clips. Each half window gets the mean of the two windows that cover it."""
+
+    def __init__(self, judge: Callable[[Iterable[TimedFrame]], Verdict], window: float) -> None:
+        self._judge, self._window = judge, window
+        self._held: deque[TimedFrame] = deque()
+        self._start, self._frame_seconds = 0.0, 1 / 30
+        self._last: Verdict | None = None
+
+    def push(self, frame: TimedFrame, *, skip: bool = False) -> Iterator[Moment]:
+        while frame.seconds >= self._start + self._window:
+            self._forget_before(self._start)
+            verdict = self._last if skip and self._last else self._judge_held()
+            yield self._advance(self._start + self._window / 2, verdict)
+        if self._held:
+            self._frame_seconds = frame.seconds - self._held[-1].seconds
+        self._held.append(frame)
+
+    def finish(self) -> Iterator[Moment]:
+        if not self._held:
+            return
+        # The last window ends with the video, and so is whole.
+        end = self._held[-1].seconds + self._frame_seconds
+        self._forget_before(end - self._window)
+        verdict = self._judge_held()
+        if self._last:
+            yield self._advance(self._start + self._window / 2, verdict)
+        yield Moment(self._start, end, *verdict)
+
+    def _advance(self, end: float, verdict: Verdict) -> Moment:
+        rows, unknowns = zip(self._last or verdict, verdict, strict=True)
+        moment = Moment(self._start, end, np.mean(rows, axis=0), all(unknowns))
+        self._start, self._last = end, verdict
+        return moment
+
+    def _judge_held(self) -> Verdict:
+        origin = self._held[0].seconds
+        return self._judge(frame._replace(seconds=frame.seconds - origin) for frame in self._held)
+
+    def _forget_before(self, seconds: float) -> None:
+        """Keeps the frame that is on screen at that time."""
+        while len(self._held) > 1 and self._held[1].seconds <= seconds + 1e-6:
+            self._held.popleft()
+
+
+class Segmenter:
+    """Joins the moments in which a label holds.
+
+    `shortest` gives each class's least number of moments. Without it exactly one label holds at a
+    time: the most probable class, or `unknown` if that is below its threshold.
+    """
+
+    def __init__(
+        self, classes: Sequence[str], thresholds: Probabilities, shortest: Sequence[int] | None
+    ) -> None:
+        self._classes, self._thresholds = classes, thresholds
+        self._shortest = dict(zip(classes, shortest, strict=True)) if shortest else {}
+        self._open: dict[str, tuple[Segment, int]] = {}  # with the number of its moments
+
+    def push(self, moment: Moment) -> list[Change]:
+        holding = self._labels_of(moment)
+        changes = self._close([label for label in self._open if label not in holding])
+        for label, probability in holding.items():
+            so_far, count = self._open.get(
+                label, (Segment(moment.start, moment.start, label, 0), 0)
+            )
+            share = (moment.end - moment.start) / (moment.end - so_far.start)
+            mean = so_far.probability + share * (probability - so_far.probability)
+            self._open[label] = Segment(so_far.start, moment.end, label, mean), count + 1
+            if count + 1 == self._shortest.get(label, 1):
+                changes.append(_change("start", self._open[label][0]))
+        return changes
+
+    def finish(self) -> list[Change]:
+        return self._close(list(self._open))
+
+    def _labels_of(self, moment: Moment) -> dict[str, float]:
+        row = moment.probabilities
+        if self._shortest:
+            return {
+                self._classes[n]: float(row[n]) for n in np.flatnonzero(row >= self._thresholds)
+            }
+        is_unknown = moment.is_unknown or row.max() < self._thresholds[row.argmax()]
+        return {UNKNOWN if is_unknown else self._classes[row.argmax()]: float(row.max())}
+
+    def _close(self, labels: list[str]) -> list[Change]:
+        ended = (self._open.pop(label) for label in labels)
+        return [_change("end", each) for each, n in ended if n >= self._shortest.get(each.label, 1)]
+
+
+def _change(kind: Literal["start", "end"], segment: Segment) -> Change:
+    return Change(kind, round(segment.start, 3), round(segment.end, 3), *segment[2:])

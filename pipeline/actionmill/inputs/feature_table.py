@@ -1,10 +1,11 @@
 """Reads clips' cached features from the shards of each encoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from actionmill.datasets.clips import Clip
 from actionmill.storage.shards.features import EncoderSize, Features, FeatureShard, stack_rows
 from actionmill.storage.shards.layout import ShardSet, shard_of
+from actionmill.storage.shards.windows import Windows, read_windows
 
 
 def read_features(
@@ -21,3 +22,14 @@ def read_features(
             sizes[name] = shard.size or EncoderSize(0, 0)
         tables[name] = stack_rows(rows, footage)
     return tables, sizes
+
+
+def read_recordings(shards: Mapping[str, ShardSet], digests: Collection[str]) -> dict[str, Windows]:
+    """By SHA-256. The encoders' tables are joined, under the names `<encoder>/<pooling>`."""
+    joined: dict[str, Windows] = {}
+    for name, cache in shards.items():
+        for number in sorted({shard_of(sha256, cache.count) for sha256 in digests}):
+            for sha256, windows in read_windows(cache.path(number), digests):
+                tables = joined.setdefault(sha256, windows._replace(features={})).features
+                tables |= {f"{name}/{pooling}": each for pooling, each in windows.features.items()}
+    return joined

@@ -16,6 +16,7 @@ from actionmill.storage.paths import RunFolder
 
 Floats = NDArray[np.floating[Any]]
 FeatureTable = Mapping[str, Mapping[str, Floats]]  # encoder, then pooling, to (clips, D)
+_MULTI_LABEL = "multi_label"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class LinearHeads:
     heads: Mapping[tuple[str, str], Head]  # by encoder and pooling
     bias: Floats  # (classes,)
     unknown_distance: float
+    is_multi_label: bool = False  # then each class has a probability of its own
 
     @property
     def encoders(self) -> list[str]:
@@ -49,10 +51,12 @@ class LinearHeads:
         return sorted({encoder for encoder, _ in self.heads})
 
     def probabilities(self, features: FeatureTable) -> Floats:
-        """(clips, classes), each row summing to one."""
+        """(clips, classes), each row summing to one unless clips may have several labels."""
         logits = self.bias
         for (encoder, pooling), head in self.heads.items():
             logits = logits + head.standardise(features[encoder][pooling]) @ head.weight
+        if self.is_multi_label:
+            return np.exp(-np.logaddexp(0, -logits))
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
@@ -73,23 +77,32 @@ class LinearHeads:
         arrays = {"bias": self.bias, "unknown_distance": np.array([self.unknown_distance])}
         for (encoder, pooling), head in self.heads.items():
             arrays |= {f"{encoder}/{pooling}/{part}": array for part, array in vars(head).items()}
-        with replacing(run.weights) as partial:
-            partial.write_bytes(
-                save({name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()})
-            )
+        write_arrays(run, arrays | ({_MULTI_LABEL: np.ones(1)} if self.is_multi_label else {}))
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:
-        try:
-            arrays = load_file(run.weights)
-        except SafetensorError:
-            raise InputError(f"{run.weights} is damaged. {REMEDY}") from None
+        arrays = read_arrays(run)
         parts: dict[tuple[str, str], dict[str, Floats]] = {}
-        for name in sorted(arrays.keys() - {"bias", "unknown_distance"}):
+        for name in sorted(arrays.keys() - {"bias", "unknown_distance", _MULTI_LABEL}):
             encoder, pooling, part = name.rsplit("/", 2)  # an encoder's name may hold slashes
             parts.setdefault((encoder, pooling), {})[part] = arrays[name]
         heads = {candidate: Head(**fields) for candidate, fields in parts.items()}
-        return cls(heads, arrays["bias"], float(arrays["unknown_distance"][0]))
+        return cls(
+            heads, arrays["bias"], float(arrays["unknown_distance"][0]), _MULTI_LABEL in arrays
+        )
+
+
+def write_arrays(run: RunFolder, arrays: Mapping[str, Floats]) -> None:
+    content = save({name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()})
+    with replacing(run.weights) as partial:
+        partial.write_bytes(content)
+
+
+def read_arrays(run: RunFolder) -> dict[str, Floats]:
+    try:
+        return load_file(run.weights)
+    except SafetensorError:
+        raise InputError(f"{run.weights} is damaged. {REMEDY}") from None
 
 
 def distances(rows: Floats, others: Floats) -> Floats:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 from actionmill.config.settings import Fusion, Protocol, Settings, Testing, Training
 from actionmill.inputs.kinds import Inputs
 
-AUTO = "auto"
+AUTO, AUTO_EVENTS = "auto", "auto_events"
 _AUTO_KEYS = {"network", "options", "inputs", "train", "protocol", "splits"}
 _AUTO_TRAINING_KEYS = {"balance", "seed"}
 
@@ -28,8 +28,12 @@ class Model(Settings):
 
     @property
     def is_auto(self) -> bool:
-        """Whether it is linear heads on frozen encoders, and no network that the loop trains."""
-        return self.network == AUTO
+        """Whether it is fitted on frozen encoders' features, without the training loop."""
+        return self.network in (AUTO, AUTO_EVENTS)
+
+    @property
+    def finds_events(self) -> bool:
+        return self.network == AUTO_EVENTS
 
     @property
     def holds_out(self) -> bool:
@@ -57,7 +61,7 @@ class Model(Settings):
     @model_validator(mode="before")
     @classmethod
     def _refuse_what_auto_would_ignore(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("network") != AUTO:
+        if not isinstance(given, dict) or given.get("network") not in (AUTO, AUTO_EVENTS):
             return given
         training = given.get("train") or {}
         if not isinstance(training, dict):

@@ -9,6 +9,10 @@ models:
         vjepa2-motion: {encoder: vjepa2, view: motion}
         flow: {encoder: flow}
 
+  auto-events:
+    network: auto_events
+    inputs: {features: {vjepa2: {encoder: vjepa2-quick, view: motion}}}
+
   hdca:
     network: hdca
     inputs:
@@ -116,7 +120,6 @@ models:
     base: htb-resnest-pretrained
     inputs: {clip: {frames: 4, size: 112, seconds: 0.5333}}
     options: {backbone: {name: resnest14d.gluon_in1k}, width: 16}
-    train: {epochs: 10}
   dualstream-pretrained:
     base: dualstream
     inputs: {flow: {size: 112, crop: multi-scale, method: tvl1, step: 0.08, remove_mean: true}}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from actionmill.config.validation import validate
 from actionmill.errors import InputError, suggest
 from actionmill.models import user_network
-from actionmill.models.model_settings import AUTO, Model
+from actionmill.models.model_settings import AUTO, AUTO_EVENTS, Model
 from actionmill.models.options import NetworkOptions
 from actionmill.storage.files import digest, read_json, write_json
 from actionmill.storage.source_code import source_key
@@ -33,7 +33,7 @@ class CheckedOptions(NamedTuple):
 
 def find_network(network: str) -> Path:
     """The file of a built-in network's name, or of a path that ends in .py."""
-    if network in (*BUILT_IN, AUTO):
+    if network in (*BUILT_IN, AUTO, AUTO_EVENTS):
         return Path(str(import_module(f"actionmill.models.{network}").__file__))
     if network.endswith(".py") and Path(network).is_file():
         return Path(network)
@@ -42,7 +42,7 @@ def find_network(network: str) -> Path:
 
 @contextmanager
 def network_module(network: str, project: Path = Path()) -> Iterator[ModuleType]:
-    if network in (*BUILT_IN, AUTO):
+    if network in (*BUILT_IN, AUTO, AUTO_EVENTS):
         yield import_module(f"actionmill.models.{network}")
         return
     with user_network.imported(project / network, project) as module:
@@ -58,7 +58,7 @@ def check_options(model: Model, name: str) -> CheckedOptions:
     options change, and a plan with nothing to do stays quick.
     """
     path = find_network(model.network)
-    if model.network in (*BUILT_IN, AUTO):
+    if model.network in (*BUILT_IN, AUTO, AUTO_EVENTS):
         return _check_options(model, name)
     memo = Path(".work/options", f"{digest(source_key(path), repr(model.options))}.json")
     with suppress(OSError, TypeError, ValueError):

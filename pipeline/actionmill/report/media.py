@@ -17,7 +17,7 @@ from actionmill.video.sizes import even
 
 _PANEL_HEIGHT = 192
 _FPS = 12
-_LONGEST_SECONDS = 6
+LONGEST_SECONDS = 6
 # Baseline H.264 in 4:2:0 is what every browser plays. The cap on its rate bounds the page's size.
 _H264 = {"profile": "baseline", "crf": "27", "maxrate": "200k", "bufsize": "200k", "threads": "1"}
 
@@ -44,7 +44,7 @@ def resize_for_page(image: Pixels) -> Pixels:
 
 def clip_panel(video: PackedVideo) -> Panel:
     whole = sampling.duration(video.times)
-    seconds = min(whole, _LONGEST_SECONDS)
+    seconds = min(whole, LONGEST_SECONDS)
     count = max(1, round(seconds * _FPS))
     indices = sampling.window(video.times, (whole - seconds) / 2, seconds, count)
     images = [

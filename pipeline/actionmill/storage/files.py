@@ -33,12 +33,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def check_new_output(path: Path, *suffixes: str) -> None:
+def check_new_output(path: Path, *suffixes: str, option: str = "--output") -> None:
     """Refuses a file that a command is told to write, unless it is new and of the right kind."""
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"--output must end in {' or '.join(suffixes)}, and {path} does not.")
+        raise InputError(f"{option} must end in {' or '.join(suffixes)}, and {path} does not.")
     if os.path.lexists(path):
-        raise InputError(f"{path} exists already. Remove it, or name another with --output.")
+        raise InputError(f"{path} exists already. Remove it, or name another with {option}.")
 
 
 def write_text(path: Path, text: str) -> None:

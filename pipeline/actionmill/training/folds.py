@@ -24,7 +24,7 @@ def group_by_scene(clips: Sequence[Clip], appearance: NDArray[np.floating] | Non
     """
     _, sources, sizes = np.unique([c.group for c in clips], return_inverse=True, return_counts=True)
     wanted = max(
-        len(clips) // _CLIPS_PER_SCENE, _LEAST_SCENES_PER_CLASS * len({c.label for c in clips})
+        len(clips) // _CLIPS_PER_SCENE, _LEAST_SCENES_PER_CLASS * len({c.stratum for c in clips})
     )
     # A source that was found goes by the name of one of its clips.
     are_found = not {clip.name for clip in clips}.isdisjoint(clip.group for clip in clips)

@@ -17,14 +17,20 @@ class TimedFrame(NamedTuple):
 
 
 def timed(
-    images: Iterable[av.VideoFrame], tick: float, step: float, origin: int | None = None
+    images: Iterable[av.VideoFrame],
+    tick: float,
+    step: float,
+    origin: int | None = None,
+    *,
+    is_live: bool = False,
 ) -> Iterator[TimedFrame]:
     """Gives each frame a time. One whose timestamp is missing or goes back follows by `step`.
 
-    Time counts from the first frame or, after a seek, from the timestamp `origin`.
+    Time counts from the first frame or, after a seek, from the timestamp `origin`. A live
+    source's frames are given at once, without waiting to see whether their stamps are in order.
     """
     seconds, previous = -step, None
-    for stamp, image in _with_sorted_stamps(images):
+    for stamp, image in _with_sorted_stamps(images, 0 if is_live else _REORDER_DEPTH):
         if origin is not None and stamp is not None:
             seconds, origin = (stamp - origin) * tick - step, None
         known = stamp is not None and previous is not None and stamp > previous
@@ -34,7 +40,7 @@ def timed(
 
 
 def _with_sorted_stamps(
-    images: Iterable[av.VideoFrame],
+    images: Iterable[av.VideoFrame], depth: int
 ) -> Iterator[tuple[int | None, av.VideoFrame]]:
     """AVI files with B-frames decode in the right order, but with neighbouring stamps swapped."""
     stamps: list[int] = []
@@ -48,7 +54,7 @@ def _with_sorted_stamps(
         waiting.append(image)
         if image.pts is not None:
             heapq.heappush(stamps, image.pts)
-        if len(waiting) > _REORDER_DEPTH:
+        if len(waiting) > depth:
             yield oldest()
     while waiting:
         yield oldest()

@@ -10,9 +10,11 @@ import joblib
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.layouts import get_layout
+from actionmill.datasets.recordings import default_model
 from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
+from actionmill.models.model_settings import Model
 from actionmill.runtime.progress import track
 from actionmill.storage.files import file_digest
 from actionmill.video.decode import Facts, UnreadableVideo, verify
@@ -25,6 +27,7 @@ from actionmill.workflow.plan.cost import (
     format_duration,
     frame_cache_cost,
     network_seconds,
+    seconds_per_segment,
     typical_clip,
 )
 from actionmill.workflow.project import current_catalog
@@ -33,15 +36,16 @@ _MOST_LISTED = 30
 _SOURCES_FOR_ALL_SUBSETS = 3
 
 
-def findings(folder: Path, model_name: str) -> Iterator[str]:
+def findings(folder: Path, model_name: str | None) -> Iterator[str]:
     """Lines to print, each as soon as it is known. Nothing is written."""
     catalog = current_catalog()
-    catalog.model(model_name)
+    catalog.model(model_name or "auto")
     layout, listing = get_layout(folder.absolute().name), scan(folder)
     if not listing.videos:
         raise InputError(f"There are no videos in {folder}. It should hold {layout.contents}.")
     clips, present = layout.read_within_limits(listing), set(listing.videos)
-    labelled = [clip for clip in clips if clip.label]
+    model_name = model_name or default_model(clips)
+    labelled = [clip for clip in clips if clip.stratum]
     videos = sorted({clip.video for clip in labelled} & present)
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         verdicts = pool.map(_verdict, (folder / video for video in videos))
@@ -51,16 +55,20 @@ def findings(folder: Path, model_name: str) -> Iterator[str]:
     usable = [clip for clip in labelled if clip.name not in problems]
     copies = _copies(folder, usable)
 
-    counts = Counter(clip.label for clip in usable)
+    counts = Counter(clip.stratum for clip in usable)
     yield f"{folder}: {len(usable):,} usable clips in {len(counts):,} classes"
     yield from (f"  {count:>7,}  {label}" for label, count in sorted(counts.items()))
     subsets = Counter(clip.subsets[0] for clip in usable if clip.subsets[0])
     if len(subsets) > 1:
         yield "Your split: " + ", ".join(f"{count:,} {name}" for name, count in subsets.items())
     yield from _section("Unreadable or missing", [f"{n}: {why}" for n, why in problems.items()])
-    yield from _section("Without a label", [clip.video for clip in clips if not clip.label])
+    yield from _section("Without a label", [clip.video for clip in clips if not clip.stratum])
     yield from _section("Duplicates", list(map(_describe_copies, copies)))
     yield from _section("Classes too small to split", list(_small_classes(usable, copies)))
+    if catalog.model(model_name).finds_events:
+        seconds = sum(each.seconds for each in read.values() if isinstance(each, Facts))
+        yield _price_events(seconds, catalog.model(model_name), model_name)
+        return
     if len(counts) < 2:
         raise InputError(f"{folder} has fewer than two classes. It should hold {layout.contents}.")
     yield from _price(folder, usable, catalog, model_name, len(usable[0].subsets))
@@ -96,16 +104,16 @@ def _copies(folder: Path, clips: Sequence[Clip]) -> list[list[Clip]]:
 
 
 def _describe_copies(copies: Sequence[Clip]) -> str:
-    clash = " (under different labels)" * (len({clip.label for clip in copies}) > 1)
+    clash = " (under different labels)" * (len({clip.stratum for clip in copies}) > 1)
     return " = ".join(clip.name for clip in copies) + clash
 
 
 def _small_classes(clips: Sequence[Clip], copies: Sequence[Sequence[Clip]]) -> Iterator[str]:
-    repeats = {clip.name for each in copies for clip in each[1:] if clip.label == each[0].label}
+    repeats = {clip.name for each in copies for clip in each[1:] if clip.stratum == each[0].stratum}
     sources = defaultdict(set)
     for clip in clips:
         if clip.name not in repeats:
-            sources[clip.label].add(clip.group if clip.has_named_group else clip.name)
+            sources[clip.stratum].add(clip.group if clip.has_named_group else clip.name)
     for label, found in sorted(sources.items()):
         if len(found) < _SOURCES_FOR_ALL_SUBSETS:
             lacking = "test or validation" if len(found) == 1 else "validation"
@@ -117,6 +125,14 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
     yield from (f"  {line}" for line in lines[:_MOST_LISTED])
     if len(lines) > _MOST_LISTED:
         yield f"  and {len(lines) - _MOST_LISTED:,} more"
+
+
+def _price_events(seconds: float, model: Model, model_name: str) -> str:
+    from actionmill.runtime.devices import has_fast_bf16  # torch is slow to import
+
+    machine = Machine(joblib.cpu_count(), has_fast_bf16("cpu"))
+    work = format_duration(seconds * seconds_per_segment(model, machine) / machine.cores)
+    return f"Time for {model_name} on this CPU, roughly: {work}, and less where nothing moves."
 
 
 def _price(

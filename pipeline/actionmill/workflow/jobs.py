@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from actionmill.config.settings import FrameSettings, IndexSettings, Runtime, Study
 from actionmill.datasets.clips import Clip
@@ -16,6 +16,9 @@ from actionmill.models.model_settings import Model
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.paths import ReportFiles, RunFolder, StudyFiles
 from actionmill.storage.shards.layout import ShardSet
+
+if TYPE_CHECKING:
+    from actionmill.datasets.recordings import Recording
 
 # Raise a stage's version when its result changes for the same input. Tests guard the data stages.
 VERSIONS = {
@@ -32,6 +35,7 @@ VERSIONS = {
     "study_page": 1,
     "overview": 1,
 }
+WINDOWS_VERSION = 1  # of the features of whole recordings, which `features` also makes
 SHARD_STAGES = sorted({kind.stage for kind in Inputs.kinds()} | {FeaturesInput.stage})
 
 
@@ -92,16 +96,35 @@ class DerivedJob(Job):
 
 
 @dataclass(frozen=True)
-class FeaturesJob(Job):
-    """Encodes the clips of one frame shard."""
-
-    module = "features"
+class EncodingJob(Job):
     shard: Path
-    frames: Path
-    clips: list[Clip]
     settings: FeaturesInput
     runtime: Runtime
     reuse: bool  # whether features that are cached already may be kept
+
+    @property
+    def stage(self) -> str:
+        return "features"
+
+
+@dataclass(frozen=True)
+class FeaturesJob(EncodingJob):
+    """Encodes the clips of one frame shard."""
+
+    module = "features"
+    frames: Path
+    clips: list[Clip]
+
+
+@dataclass(frozen=True)
+class WindowsJob(EncodingJob):
+    """Encodes whole recordings. Caching their frames would take a gigabyte for each hour."""
+
+    module = "windows"
+    dataset: str
+    videos: list[Clip]  # one for each content
+    caps: FrameSettings
+    digests: DigestMemo
 
 
 @dataclass(frozen=True)
@@ -161,6 +184,54 @@ class ScoreHeadsJob(ScoreJob):
 
 
 @dataclass(frozen=True)
+class FitEventsJob(TrainJob):
+    """Trains `auto-events`. It reads no index: the plan has split the recordings."""
+
+    module = "fit_events"
+    protocol: str
+    recordings: list["Recording"]
+    classes: list[str]
+
+    @property
+    def stage(self) -> str:
+        return "train"
+
+
+@dataclass(frozen=True)
+class EventsReportJob(Job):
+    """Scores `auto-events`, which takes only seconds, and writes its report."""
+
+    module = "events_report"
+    dataset: str
+    model_name: str
+    model: Model
+    protocol: str
+    shards: Mapping[str, ShardSet]
+    tested: Mapping[RunFolder, list["Recording"]]
+    final: RunFolder | None
+    left_out: Mapping[str, str]  # the reason, by video
+    files: ReportFiles
+
+    @property
+    def stage(self) -> str:
+        return "report"
+
+
+@dataclass(frozen=True)
+class DetectionPageJob(Job):
+    """The page of events, or of clips with several labels."""
+
+    module = "detection_page"
+    files: ReportFiles
+    page: Path
+    videos: Path | None  # the dataset's folder. Without it, mistakes are named and not shown
+
+    @property
+    def stage(self) -> str:
+        return "page"
+
+
+@dataclass(frozen=True)
 class ReportJob(Job):
     module = "report"
     dataset: str
@@ -171,6 +242,15 @@ class ReportJob(Job):
     folders: list[RunFolder]
     final: RunFolder | None  # the model that is trained on all clips, after a cross-validation
     files: ReportFiles
+
+
+@dataclass(frozen=True)
+class MultiLabelReportJob(ReportJob):
+    module = "multi_label_report"
+
+    @property
+    def stage(self) -> str:
+        return "report"
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _DEFAULT_PROJECT = "actionmill-runs"
 
 def train(
     videos: PathLike,
-    model: str = "auto",
+    model: str | None = None,
     *,
     labels: PathLike | None = None,
     name: str | None = None,
@@ -38,6 +38,7 @@ def train(
     """Trains and scores a model on a folder of videos, as `actionmill train` does, and loads it.
 
     The folder holds a folder for each class, or a labels.csv; `labels` names a table elsewhere.
+    The model is `auto` or, if the table has segments with time between them, `auto-events`.
     """
     from actionmill.inference.model import load
 
@@ -46,7 +47,7 @@ def train(
 
 
 def build_report(
-    videos: Path, model: str, *, labels: Path | None, name: str | None, project: Path | None
+    videos: Path, model: str | None, *, labels: Path | None, name: str | None, project: Path | None
 ) -> Path:
     """Builds what is stale, prints the score and the paths, and returns the model's folder."""
     _check_sources(videos, labels)
@@ -55,7 +56,7 @@ def build_report(
     link_beside(project / RAW / dataset).unlink(missing_ok=True)
     if labels:
         link_beside(project / RAW / dataset).symlink_to(labels.resolve())
-    experiment = f"{dataset}_{model}"
+    experiment = f"{dataset}_{model or _choose_model(project / RAW / dataset)}"
     page = Path("reports", f"{experiment}.html")
     profile = read_params(project / "params.yaml").runtime.profile
     options = [] if profile == Runtime().profile else ["--profile", profile]
@@ -67,6 +68,19 @@ def build_report(
     print(printable(f"Model: {project / 'models' / experiment}"))
     print(printable(f"Report: {project / page}"))
     return project / "models" / experiment
+
+
+def _choose_model(folder: Path) -> str:
+    from actionmill.datasets.recordings import default_model  # it imports SciPy
+
+    model = default_model(get_layout(folder.name).read_within_limits(scan(folder)))
+    if model != "auto":
+        print(
+            f"The labels mark segments with time between them, so this trains {model}, which finds "
+            "such events in whole recordings. To classify the segments alone, give --model auto.",
+            flush=True,
+        )
+    return model
 
 
 def _check_sources(videos: Path, labels: Path | None) -> None:

@@ -36,7 +36,7 @@ def link_near_duplicates(
     if not all(clip.has_named_group for clip in clips):
         log.info("looking for clips that were cut from one source")
         signatures = _describe(frames, cores, names, signature, SIGNATURE)
-        links.inferred.extend(find_scene_links(signatures, [c.label for c in clips]).tolist())
+        links.inferred.extend(find_scene_links(signatures, [c.stratum for c in clips]).tolist())
     return links
 
 

@@ -66,8 +66,8 @@ def find_files_to_divide(clips: Sequence[Clip], sources: Sequence[Source], folds
     if len(sources) < folds:
         return {clip.sha256 for clip in clips}
     subsets = hold_out(clips, sources, [TRAIN] * len(clips), TEST, share=0.5)
-    testable = {clip.label for clip, each in zip(clips, subsets, strict=True) if each == TEST}
-    return {clip.sha256 for clip in clips if len(testable) < 2 and clip.label not in testable}
+    testable = {clip.stratum for clip, each in zip(clips, subsets, strict=True) if each == TEST}
+    return {clip.sha256 for clip in clips if len(testable) < 2 and clip.stratum not in testable}
 
 
 def select_links(
@@ -79,8 +79,8 @@ def select_links(
     Links across classes are tried last, so that a shared studio does not discard those within one.
     """
     inferred = drop_links_between_groups(clips, links)
-    within = [link for link in inferred if clips[link[0]].label == clips[link[1]].label]
-    across = [link for link in inferred if clips[link[0]].label != clips[link[1]].label]
+    within = [link for link in inferred if clips[link[0]].stratum == clips[link[1]].stratum]
+    across = [link for link in inferred if clips[link[0]].stratum != clips[link[1]].stratum]
     usable, one_scene = list(links.firm), set[str]()
     for candidates in filter(None, (within, across)):
         before = _find_one_source_classes(clips, judged, usable)
@@ -88,7 +88,7 @@ def select_links(
         exempt = {
             row
             for source in group_into_sources(range(len(clips)), usable)
-            if any(clips[row].label in one_scene for row in source)
+            if any(clips[row].stratum in one_scene for row in source)
             for row in source
         }
         usable += filter(exempt.isdisjoint, candidates)
@@ -99,11 +99,11 @@ def _find_one_source_classes(
     clips: Sequence[Clip], rows: Sequence[int], links: list[Link]
 ) -> set[str]:
     """The classes that have nearly all their clips in one source."""
-    totals = Counter(clips[row].label for row in rows)
+    totals = Counter(clips[row].stratum for row in rows)
     return {
         label
         for source in group_into_sources(rows, links)
-        for label, size in Counter(clips[row].label for row in source).items()
+        for label, size in Counter(clips[row].stratum for row in source).items()
         if size > _ONE_SCENE_SHARE * totals[label]
     }
 
@@ -133,9 +133,9 @@ def find_likely_fragments(clips: Sequence[Clip], sources: Sequence[Source]) -> s
     found = [source for source in sources if not any(clips[r].has_named_group for r in source)]
     sizes = defaultdict(list)
     for source in found:
-        sizes[clips[source[0]].label].append(len(source))
+        sizes[clips[source[0]].stratum].append(len(source))
     usual = {label: median_low(each) for label, each in sizes.items()}
-    return {source[0] for source in found if len(source) < usual[clips[source[0]].label]}
+    return {source[0] for source in found if len(source) < usual[clips[source[0]].stratum]}
 
 
 def _link_equal(keys: dict[int, str]) -> Iterator[Link]:

@@ -28,28 +28,35 @@ class Row(NamedTuple):
 def build_clips(rows: list[Row]) -> list[Clip]:
     """Returns one clip for each video or segment. Refuses rows that contradict each other.
 
+    A clip has several labels if semicolons separate them, or if its row is repeated.
     Labels that differ only in letter case become one class, under the commonest spelling.
     """
     spellings = defaultdict(list)
-    for row in rows:
-        spellings[fold_name(row.label)].append(row.label)
+    for label in (label for row in rows for label in _labels_in(row)):
+        spellings[fold_name(label)].append(label)
     labels = {key: max(sorted(set(each)), key=each.count) for key, each in spellings.items()}
     # Where the user has chosen test clips, a row without a subset is used nowhere.
     default_subset = "" if any(row.subset == TEST for row in rows) else TRAIN
     clips: dict[str, Clip] = {}
     for row in rows:
-        label, subset = labels[fold_name(row.label)], row.subset or default_subset
-        group = row.group or _group_by_name(row.video, label)
-        clip = Clip(row.video, (label,), group, (subset,), row.start, row.end)
+        own = sorted({labels[fold_name(label)] for label in _labels_in(row)})
+        subset, group = row.subset or default_subset, row.group or _group_by_name(row.video, own[0])
+        clip = Clip(row.video, tuple(own), group, (subset,), row.start, row.end)
         first = clips.setdefault(clip.name, clip)
         if first.labels == clip.labels and {*first.subsets, subset} == {VAL, TEST}:
             clips[clip.name] = clip._replace(subsets=(TEST,))  # PySlowFast's val is often its test
-        elif first != clip:
+        elif first.subsets == clip.subsets and row.group in ("", first.group):
+            clips[clip.name] = first._replace(labels=tuple(sorted({*(first.labels or ()), *own})))
+        else:
             raise InputError(
-                f"{row.where}: {clip.name} is already listed with another label, split or group. "
+                f"{row.where}: {clip.name} is already listed with another split or group. "
                 "Keep one of its rows, and the lists of one split only."
             )
     return list(clips.values())
+
+
+def _labels_in(row: Row) -> list[str]:
+    return [label.strip() for label in row.label.split(";") if label.strip()] or [row.label]
 
 
 def _group_by_name(video: str, label: str) -> str:

@@ -211,6 +211,6 @@ def _notes(clips: Sequence[Clip], one_scene: set[str], bridges: int) -> Iterator
     by_footage = defaultdict(list)
     for clip in clips:
         by_footage[clip.footage].append(clip)
-    if clashes := [each for each in by_footage.values() if len({c.label for c in each}) > 1]:
+    if clashes := [each for each in by_footage.values() if len({c.stratum for c in each}) > 1]:
         examples = "; ".join(" and ".join(clip.name for clip in each) for each in clashes[:5])
         yield f"{len(clashes)} video(s) have the same bytes under two labels: {examples}."

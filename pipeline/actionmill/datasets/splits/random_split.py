@@ -25,19 +25,19 @@ def hold_out(
     """
     result = list(subsets)
     held, left = (
-        Counter(clip.label for clip, each in zip(clips, subsets, strict=True) if each == wanted)
+        Counter(clip.stratum for clip, each in zip(clips, subsets, strict=True) if each == wanted)
         for wanted in (subset, TRAIN)
     )
     wanted = {label: share * count for label, count in (held + left).items()}
     full: set[str] = set()
 
     def penalty(source: Source) -> tuple[bool, bool]:
-        sizes = Counter(clips[row].label for row in source)
+        sizes = Counter(clips[row].stratum for row in source)
         is_most = any(2 * size > held[label] + left[label] for label, size in sizes.items())
         return is_most, source[0] in doubtful
 
     def rarity(source: Source) -> tuple[tuple[bool, bool], float]:
-        return penalty(source), min(wanted.get(clips[row].label, 0) for row in source)
+        return penalty(source), min(wanted.get(clips[row].stratum, 0) for row in source)
 
     # Each class gets its first source before any is filled, and the rarest goes first: a source
     # that spans classes would overfill the common ones if it were added last.
@@ -46,7 +46,7 @@ def hold_out(
     for first_pass, candidates in passes:
         for source in candidates:
             rows = [row for row in source if result[row] == TRAIN]
-            sizes = Counter(clips[row].label for row in rows)
+            sizes = Counter(clips[row].stratum for row in rows)
             if full.issuperset(sizes) or any(size == left[label] for label, size in sizes.items()):
                 continue
             if all(held[label] for label in sizes):
@@ -67,7 +67,7 @@ def assign_folds(clips: Sequence[Clip], sources: Sequence[Source], count: int) -
     folds, filled = [0] * len(clips), [Counter[str]() for _ in range(count)]
     totals = [0] * count
     for source in sorted(_shuffled(clips, sources, "fold"), key=len, reverse=True):
-        labels = Counter(clips[row].label for row in source)
+        labels = Counter(clips[row].stratum for row in source)
         loads = [sum(each[label] for label in labels) for each in filled]
         _, _, fold = min(zip(loads, totals, range(count), strict=True))
         filled[fold].update(labels)

@@ -46,8 +46,8 @@ def select_judged_rows(clips: Sequence[Clip], kept: Mapping[int, str]) -> list[i
 
     A class with test clips is judged by its old clips, since one new clip may link them all.
     """
-    tested = {clips[row].label for row, subset in kept.items() if subset == TEST}
-    return [row for row, clip in enumerate(clips) if row in kept or clip.label not in tested]
+    tested = {clips[row].stratum for row, subset in kept.items() if subset == TEST}
+    return [row for row, clip in enumerate(clips) if row in kept or clip.stratum not in tested]
 
 
 def propagate_subsets(

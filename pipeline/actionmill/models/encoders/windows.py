@@ -1,17 +1,16 @@
 """Describes a recording or a live stream second by second, from a window around each second."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
+from actionmill.models.auto_events import MOTION
 from actionmill.models.encoders import views
 from actionmill.models.encoders.base import Encoder, Frames
 from actionmill.storage.shards.features import Features
 from actionmill.video.timing import TimedFrame
-
-VERSION = 1  # raise it when the features change, so that caches are renewed
-MOTION = "motion"  # the name of the pooling that says how much moves, and where
 
 _FRAMES_PER_SECOND = 4
 _MARGIN = 2  # frames on each side of a second, so that a window lasts two seconds
@@ -103,9 +102,12 @@ def describe_motion(grey: np.typing.NDArray[np.float32]) -> np.typing.NDArray[np
     )
 
 
-def encode_recording(frames: Iterable[TimedFrame], encoder: Encoder) -> tuple[Features, float]:
+def encode_recording(
+    frames: Iterable[TimedFrame], encoder: Encoder, after_each_second: Callable[[], None]
+) -> tuple[Features, float]:
     """A table (seconds, D) for each pooling, and the recording's length."""
-    sliding, windows = SlidingWindow(), WindowEncoder(encoder)
-    rows = [windows.encode(window) for frame in frames for window in sliding.push(frame)]
-    rows += map(windows.encode, sliding.finish())
+    sliding, windows, rows = SlidingWindow(), WindowEncoder(encoder), []
+    for window in chain(chain.from_iterable(map(sliding.push, frames)), sliding.finish()):
+        rows.append(windows.encode(window))
+        after_each_second()
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}, sliding.seconds

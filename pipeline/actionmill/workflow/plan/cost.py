@@ -72,10 +72,13 @@ def frame_cache_cost(clip: TypicalClip) -> CacheCost:
 
 def encoding_cost(model: Model, clip: TypicalClip, machine: Machine) -> CacheCost:
     """Of `auto`'s encoders."""
-    encoders = [encoder_class(each) for each in model.inputs.encoders().values()]
-    seconds = count_segments(clip.seconds) * sum(each.core_seconds for each in encoders)
-    seconds *= 1 if machine.bf16 or machine.gpu else _ENCODING_WITHOUT_BF16
-    return CacheCost(_BYTES_PER_ENCODER * len(encoders), seconds)
+    seconds = count_segments(clip.seconds) * seconds_per_segment(model, machine)
+    return CacheCost(_BYTES_PER_ENCODER * len(model.inputs.encoders()), seconds)
+
+
+def seconds_per_segment(model: Model, machine: Machine) -> float:
+    seconds = sum(encoder_class(each).core_seconds for each in model.inputs.encoders().values())
+    return seconds * (1 if machine.bf16 or machine.gpu else _ENCODING_WITHOUT_BF16)
 
 
 def count_gmacs(model: Model) -> tuple[float, float]:

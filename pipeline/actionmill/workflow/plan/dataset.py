@@ -9,7 +9,7 @@ from typing import Any
 from actionmill.config.params import Params
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import index_files
-from actionmill.datasets.layouts import RAW, require_layout
+from actionmill.datasets.layouts import RAW
 from actionmill.datasets.manifest import (
     K_FOLD,
     Manifest,
@@ -27,12 +27,15 @@ from actionmill.storage.files import digest
 from actionmill.storage.shards.layout import ShardSet, shard_of
 from actionmill.workflow.jobs import (
     VERSIONS,
+    WINDOWS_VERSION,
     DerivedJob,
+    EncodingJob,
     FeaturesJob,
     FramesJob,
     IndexJob,
     Job,
     ManifestJob,
+    WindowsJob,
 )
 from actionmill.workflow.plan.task import Task
 
@@ -67,12 +70,8 @@ class DatasetPlan:
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
         self._derived: dict[object, Cache] = {}
         self.features = functools.cache(self._plan_features)
+        self.windows = functools.cache(self._plan_windows)
         self._indexes = functools.cache(self._plan_index)
-        if len({clip.label for clip in manifest.cached_clips}) < 2:
-            raise InputError(
-                f"{RAW / name} has videos of fewer than two classes. "
-                f"It should hold {require_layout(name).contents}."
-            )
 
     def cache_for(self, kind: Input) -> Cache:
         """The shards that an input is read from."""
@@ -113,12 +112,29 @@ class DatasetPlan:
         tasks, runtime, reuse = [], self._params.runtime, "features" not in self._forced
         for number, frames in enumerate(self.frames[1]):
             clips = self._clips_by_shard[number]
-            job = FeaturesJob(shards.path(number), frames.files[0], clips, settings, runtime, reuse)
+            job = FeaturesJob(shards.path(number), settings, runtime, reuse, frames.files[0], clips)
             tasks.append(self._shard_task(job, key, frames))
         return shards, tuple(tasks)
 
+    def _plan_windows(self, settings: FeaturesInput) -> Cache:
+        """The same for the seconds of whole recordings."""
+        made_by = settings.model_dump(exclude={"weights"}), encoder_class(settings).version
+        key = digest(made_by, VERSIONS["frames"], WINDOWS_VERSION)
+        name = f"{self._caps}-windows-{settings.encoder}-{settings.view}-{key[:8]}"
+        shards = ShardSet(Path("data/features", self.name, name), self.manifest.shards)
+        by_shard: list[dict[str, Clip]] = [{} for _ in range(shards.count)]
+        for clip in self.manifest.cached_clips:
+            by_shard[shard_of(clip.sha256, shards.count)].setdefault(clip.sha256, clip)
+        params, reuse, tasks = self._params, "features" not in self._forced, []
+        for number, videos in enumerate(by_shard):
+            digests = self._digests.only(f"{RAW / self.name}/{c.video}" for c in videos.values())
+            encoding = shards.path(number), settings, params.runtime, reuse
+            job = WindowsJob(*encoding, self.name, list(videos.values()), params.frames, digests)
+            tasks.append(self._shard_task(job, [key, sorted(videos)]))
+        return shards, tuple(tasks)
+
     def _shard_task(
-        self, job: FramesJob | DerivedJob | FeaturesJob, key: object, *caches: Task[Job]
+        self, job: FramesJob | DerivedJob | EncodingJob, key: object, *caches: Task[Job]
     ) -> Task[Job]:
         # Snakemake touches what a job declares. Were that the shard, it would need hashing again.
         stamp = job.shard.with_suffix(".stamp")
@@ -135,7 +151,7 @@ class DatasetPlan:
         return self._indexes(protocol or self.manifest.protocol)
 
     @cached_property
-    def _listed(self) -> Task[Job]:
+    def listed(self) -> Task[Job]:
         path = manifest_path(self.name)
         job, stamp = ManifestJob(self.manifest, path), path.with_suffix(".stamp")
         return self.task(job, path, stamp, (path,), self.manifest.to_dict())
@@ -151,6 +167,6 @@ class DatasetPlan:
             table.with_suffix("") / "index.stamp",
             index_files(table),
             keyed_on=[protocol, settings.model_dump(exclude=unused)],
-            sources=(self._listed,),
+            sources=(self.listed,),
             caches=frames,
         )

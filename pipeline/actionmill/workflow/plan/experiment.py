@@ -1,30 +1,30 @@
 """An experiment's part of the graph: its runs, their scores and its report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from actionmill.datasets.clips import is_single_label
 from actionmill.datasets.layouts import RAW, list_datasets, require_layout
 from actionmill.datasets.manifest import BY_SOURCE, K_FOLD, OFFICIAL, manifest_path
 from actionmill.errors import InputError
-from actionmill.inputs.kinds import Inputs
 from actionmill.models.card import ALL_CLIPS
 from actionmill.models.catalog import Catalog
-from actionmill.models.encoders.registry import pin
-from actionmill.models.registry import check_options, find_network
+from actionmill.models.registry import check_options
 from actionmill.storage.files import remembered_digests
 from actionmill.storage.model_folder import find_run
-from actionmill.storage.paths import ReportFiles, RunFolder
-from actionmill.storage.source_code import source_key
+from actionmill.storage.paths import RunFolder
 from actionmill.workflow.jobs import (
     FitHeadsJob,
     Job,
+    MultiLabelReportJob,
     NetworkJob,
     ReportJob,
     ScoreHeadsJob,
     ScoreJob,
     TrainJob,
 )
+from actionmill.workflow.plan.base import Plan
 from actionmill.workflow.plan.dataset import DatasetPlan
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.plan.task import Task
@@ -45,21 +45,17 @@ def split_experiment(name: str, catalog: Catalog) -> tuple[str, str]:
     return dataset, model
 
 
-class ExperimentPlan:
+class ExperimentPlan(Plan):
     def __init__(
         self,
         data: DatasetPlan,
         model_name: str,
         catalog: Catalog,
-        plan_of: Callable[[str], "ExperimentPlan"] | None = None,
+        plan_of: Callable[[str], Plan] | None = None,
     ) -> None:
         """`plan_of` plans another experiment, which this one may be fine-tuned from."""
-        self.data, self.model_name, self._catalog = data, model_name, catalog
-        self.name, self.model = f"{data.name}_{model_name}", catalog.model(model_name, data.name)
-        self.paper = catalog.paper(model_name, data.name)
-        if self.model.is_auto:
-            pinned = {name: pin(each) for name, each in self.model.inputs.encoders().items()}
-            self.model = self.model.model_copy(update={"inputs": Inputs(features={**pinned})})
+        super().__init__(data, model_name, catalog)
+        self._check_labels()
         self.protocol = self.model.protocol or self._default_protocol()
         if self.protocol == OFFICIAL != data.manifest.protocol:
             raise InputError(
@@ -76,13 +72,9 @@ class ExperimentPlan:
         caches |= {name: data.features(each) for name, each in self.model.inputs.encoders().items()}
         self.shards = {name: shards for name, (shards, _) in caches.items()}
         self.shard_tasks = tuple(task for _, tasks in caches.values() for task in tasks)
-        self._code = source_key(find_network(self.model.network))
-        self._tested = list(self._splits())
+        self._tested = self._splits()
         is_cross_validated = self.model.is_auto and self.protocol in K_FOLD
-        self._folders = {
-            split: RunFolder(Path("models", self.name, f"split{split}"))
-            for split in [ALL_CLIPS] * is_cross_validated + self._tested
-        }
+        self._folders = self._run_folders(self._tested, with_final=is_cross_validated)
         if (
             Path(self.model.init_from or "")
             .resolve()
@@ -96,6 +88,23 @@ class ExperimentPlan:
         self._parent = self._find_parent()
         self.runs = {split: self._run(split) for split in self._folders}
         self.report = self._report()
+
+    def _check_labels(self) -> None:
+        clips = self.data.manifest.cached_clips
+        if len({label for clip in clips for label in clip.labels or ()}) < 2:
+            has_times = any(clip.start is not None for clip in clips)
+            raise InputError(
+                f"{RAW / self.data.name} has videos of fewer than two classes. It should hold "
+                f"{require_layout(self.data.name).contents}."
+                + " To find one kind of event in recordings, use the model auto-events."
+                * has_times
+            )
+        if not (self.model.is_auto or is_single_label(clips)):
+            clip = next(clip for clip in clips if len(clip.labels or ()) > 1)
+            raise InputError(
+                f"{clip.name} has several labels ({clip.stratum}), and {self.model_name} needs one "
+                "for each clip. Keep one of them, or use the model auto."
+            )
 
     def _default_protocol(self) -> str:
         """`auto` can afford to test on every clip, where a fifth of them would be mostly noise."""
@@ -120,7 +129,7 @@ class ExperimentPlan:
                     f"{error.filename}: {error.strerror}. Correct the path."
                 ) from None
 
-    def _plan_parent(self, plan_of: Callable[[str], "ExperimentPlan"]) -> Task[Job] | None:
+    def _plan_parent(self, plan_of: Callable[[str], Plan]) -> Task[Job] | None:
         """The training that `init_from` names, if this project has its settings and its data."""
         folder, models = Path(self.model.init_from or "").resolve(), Path("models").resolve()
         if models not in (folder.parent, folder.parent.parent):
@@ -145,19 +154,13 @@ class ExperimentPlan:
         except InputError as error:
             raise InputError(f"params.yaml: models.{self.model_name}.init_from: {error}") from None
 
-    def _splits(self) -> Iterator[int]:
+    def _splits(self) -> list[int]:
         usable = self.data.manifest.usable_splits(self.protocol, self._catalog.params.index.folds)
         if not usable:
             raise InputError(
                 f"{RAW / self.data.name}: no split has both training and test videos. Add more."
             )
-        for split in sorted(set(self.model.splits or usable)):
-            if split not in usable:
-                raise InputError(
-                    f"params.yaml: models.{self.model_name}.splits names {split}, but "
-                    f"{self.data.name} has videos for these splits only: {usable}."
-                )
-            yield split
+        return self._chosen_splits(usable)
 
     def _network_job(self, split: int) -> NetworkJob:
         folder, runtime = self._folders[split], self._catalog.params.runtime
@@ -200,11 +203,11 @@ class ExperimentPlan:
         )
 
     def _report(self) -> Task[Job]:
-        files = ReportFiles(Path("reports", f"{self.name}.json"))
+        files = self._files
         folders, final = list(self._folders.values()), self._folders.get(ALL_CLIPS)
         final_runs = [self.runs[ALL_CLIPS]] if final else []
         return self.data.task(
-            ReportJob(
+            (ReportJob if self.has_top1 else MultiLabelReportJob)(
                 self.data.name,
                 self.model_name,
                 self.model,

@@ -6,12 +6,20 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from actionmill.datasets.layouts import RAW
 from actionmill.errors import InputError
 from actionmill.report.exports import Exports
 from actionmill.storage.paths import ReportFiles, StudyFiles
-from actionmill.workflow.jobs import Job, OverviewJob, PageJob, StudyJob, StudyPageJob
+from actionmill.workflow.jobs import (
+    DetectionPageJob,
+    Job,
+    OverviewJob,
+    PageJob,
+    StudyJob,
+    StudyPageJob,
+)
+from actionmill.workflow.plan.base import Plan
 from actionmill.workflow.plan.dataset import VideosNeeded
-from actionmill.workflow.plan.experiment import ExperimentPlan
 from actionmill.workflow.plan.task import Task
 
 OVERVIEW = Path("reports/index.html")
@@ -26,12 +34,14 @@ def wildcards_of(target: Path | str) -> dict[str, str]:
     return {"study" if path.parent.name == "studies" else "experiment": path.stem}
 
 
-def experiment_page(plan: ExperimentPlan) -> Task[Job]:
+def experiment_page(plan: Plan) -> Task[Job]:
     """With clips, unless the frames are gone and there are no videos to make them from.
 
     It makes its few clips' tiles and flow itself, so that it never waits for a dataset's.
     """
     files, runs = ReportFiles(plan.report.target), plan.runs
+    if not plan.has_top1:
+        return _detection_page(plan, files)
     page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
     folders = {split: run.job.folder for split, run in runs.items()}
     code = next(iter(runs.values())).job.code
@@ -55,6 +65,12 @@ def experiment_page(plan: ExperimentPlan) -> Task[Job]:
     ):
         return with_clips
     return task(())
+
+
+def _detection_page(plan: Plan, files: ReportFiles) -> Task[Job]:
+    page, videos = _page_of(files.summary), RAW / plan.data.name if plan.data.has_videos else None
+    job, stamp = DetectionPageJob(files, page, videos), files.folder / "page.stamp"
+    return plan.data.task(job, page, stamp, (page,), keyed_on=None, sources=(plan.report,))
 
 
 def study_page(study: Task[Job]) -> Task[Job]:

@@ -22,7 +22,8 @@ from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
 from actionmill.runtime import nvidia
 from actionmill.storage.paths import RunFolder
-from actionmill.workflow.jobs import DerivedJob, FeaturesJob, FramesJob, Job, NetworkJob, TrainJob
+from actionmill.workflow.jobs import DerivedJob, EncodingJob, FramesJob, Job, NetworkJob, TrainJob
+from actionmill.workflow.plan.base import Plan
 from actionmill.workflow.plan.cost import (
     Machine,
     Workload,
@@ -35,7 +36,6 @@ from actionmill.workflow.plan.cost import (
     typical_clip,
 )
 from actionmill.workflow.plan.dataset import DatasetPlan
-from actionmill.workflow.plan.experiment import ExperimentPlan
 from actionmill.workflow.plan.stamps import read_stamp
 from actionmill.workflow.plan.task import Task
 
@@ -79,7 +79,7 @@ def check_room(needed: Mapping[Path, float]) -> None:
             )
 
 
-def describe_cost(experiment: ExperimentPlan, cores: int | None) -> str | None:
+def describe_cost(experiment: Plan, cores: int | None) -> str | None:
     """A sentence on what the runs still to train will cost; None if that is little."""
     model, clips = experiment.model, experiment.data.manifest.cached_clips
     if model.is_auto:  # its bars give the time left from the start
@@ -153,12 +153,12 @@ def check_backbones(models: Iterable[Model]) -> None:
 
 def fetch_encoders(tasks: Iterable[Task[Job]]) -> None:
     """Downloads their weights once, and on this host: a cluster's nodes often reach no network."""
-    for settings in {task.job.settings for task in tasks if isinstance(task.job, FeaturesJob)}:
+    for settings in {task.job.settings for task in tasks if isinstance(task.job, EncodingJob)}:
         encoder_class(settings).fetch(settings)
 
 
 def check_gpu(tasks: Iterable[Task[Job]]) -> None:
     """Finds out before hours of decoding that torch cannot use this machine's GPU."""
-    jobs = (task.job for task in tasks if isinstance(task.job, NetworkJob | FeaturesJob))
+    jobs = (task.job for task in tasks if isinstance(task.job, NetworkJob | EncodingJob))
     for device in {job.runtime.device for job in jobs}:
         nvidia.check_usable(device)

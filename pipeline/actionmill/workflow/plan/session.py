@@ -21,8 +21,9 @@ from actionmill.errors import InputError, suggest
 from actionmill.models.catalog import Catalog
 from actionmill.models.encoders.registry import pin
 from actionmill.models.model_settings import Model
-from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob
+from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob, WindowsJob
 from actionmill.workflow.plan import fetching, housekeeping, pages, preparation, tickets
+from actionmill.workflow.plan.base import Plan
 from actionmill.workflow.plan.dataset import DatasetPlan, VideosNeeded
 from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
 from actionmill.workflow.plan.listed import check_lists, listed_experiments
@@ -43,7 +44,7 @@ class Session:
         self.catalog, self._cores = Catalog(), cores
         self._forced = forced
         self._datasets: dict[str, DatasetPlan] = {}
-        self._experiments: dict[str, ExperimentPlan] = {}
+        self._experiments: dict[str, Plan] = {}
         self._tasks: dict[Path, Task[Job]] = {}
         self._scheduled: set[Task[Job]] = set()
         self.job_counts: Counter[str] = Counter()  # by the title of their progress bar
@@ -135,7 +136,8 @@ class Session:
             in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
             for settings in {each for model in models for each in model.inputs.encoders().values()}:
                 with suppress(InputError):  # weights that cannot be found have made no cache
-                    in_use.add(data.features(pin(settings))[0].folder)
+                    caches = data.features(pin(settings)), data.windows(pin(settings))
+                    in_use.update(shards.folder for shards, _ in caches)
             for folder in housekeeping.prune_caches(data.name, in_use):
                 print(f"Removed {folder}, which no model reads any more.", file=sys.stderr)
 
@@ -146,7 +148,7 @@ class Session:
         self._datasets.pop(dataset, None)
         self._experiments = {n: e for n, e in self._experiments.items() if e.data.name != dataset}
 
-    def _targets_for(self, plans: list[ExperimentPlan], tasks: list[Task[Job]]) -> list[str]:
+    def _targets_for(self, plans: list[Plan], tasks: list[Task[Job]]) -> list[str]:
         """The targets of tasks that prepare data for experiments which a later run trains."""
         runs = [run for plan in plans for run in plan.runs.values()]
         self._models_ahead += preparation.models_to_train(runs)
@@ -183,7 +185,7 @@ class Session:
         if protocol in {*get_args(Protocol)} - {OFFICIAL}:
             self._register(self._dataset(dataset).index(protocol))
 
-    def _experiment(self, name: str, children: tuple[str, ...] = ()) -> ExperimentPlan:
+    def _experiment(self, name: str, children: tuple[str, ...] = ()) -> Plan:
         """`children` are the experiments being planned that are fine-tuned from this one."""
         if name in children:
             raise InputError(
@@ -197,8 +199,13 @@ class Session:
             except VideosNeeded:  # its backbones are checked before the download
                 self._models_ahead.append(self.catalog.model(model, dataset))
                 raise
-            plan_of = partial(self._experiment, children=(*children, name))
-            self._experiments[name] = ExperimentPlan(data, model, self.catalog, plan_of)
+            if self.catalog.model(model, dataset).finds_events:
+                from actionmill.workflow.plan.events import EventsPlan  # it imports SciPy
+
+                self._experiments[name] = EventsPlan(data, model, self.catalog)
+            else:
+                plan_of = partial(self._experiment, children=(*children, name))
+                self._experiments[name] = ExperimentPlan(data, model, self.catalog, plan_of)
             self._register(self._experiments[name].report)
         return self._experiments[name]
 
@@ -212,8 +219,9 @@ class Session:
         """Issues tickets for a task and for all before it that are not current."""
         if task.is_current or task in self._scheduled:
             return
-        if isinstance(task.job, FramesJob) and not self._dataset(task.job.dataset).has_videos:
-            raise VideosNeeded(task.job.dataset)
+        job = task.job
+        if isinstance(job, FramesJob | WindowsJob) and not self._dataset(job.dataset).has_videos:
+            raise VideosNeeded(job.dataset)
         for each in task.inputs:
             self._schedule(each)
         self._scheduled.add(task)
@@ -223,7 +231,7 @@ class Session:
         if os.path.lexists(task.target) and task.target.lstat().st_mtime >= now:
             os.utime(task.target, (1, 1), follow_symlinks=False)  # dated in the future
 
-    def _announce(self, experiment: ExperimentPlan) -> None:
+    def _announce(self, experiment: Plan) -> None:
         if experiment.name not in self._estimated:
             self._estimated.add(experiment.name)
             if sentence := preparation.describe_cost(experiment, self._cores):

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.storage.paths import ReportFiles, StudyFiles
 from actionmill.workflow.jobs import Job, StudyJob
-from actionmill.workflow.plan.experiment import ExperimentPlan, split_experiment
+from actionmill.workflow.plan.base import Plan
+from actionmill.workflow.plan.experiment import split_experiment
 from actionmill.workflow.plan.task import Task
 
 
@@ -21,10 +23,15 @@ def experiments_of(study: str, catalog: Catalog) -> dict[str, list[str]]:
     return experiments
 
 
-def study_task(name: str, catalog: Catalog, plan_of: Callable[[str], ExperimentPlan]) -> Task[Job]:
+def study_task(name: str, catalog: Catalog, plan_of: Callable[[str], Plan]) -> Task[Job]:
     plans = {row: list(map(plan_of, names)) for row, names in experiments_of(name, catalog).items()}
     files, study = StudyFiles(Path("reports/studies", f"{name}.json")), catalog.study(name)
     every = [plan for per_seed in plans.values() for plan in per_seed]
+    if others := [plan.name for plan in every if not plan.has_top1]:
+        raise InputError(
+            f"params.yaml: the study {name} compares top-1 accuracy, which {others[0]} does not "
+            "have. Remove it, and compare its report by itself."
+        )
     reports = {row: [ReportFiles(plan.report.target) for plan in plans[row]] for row in plans}
     papers = {row: per_seed[0].paper for row, per_seed in plans.items()}
     return every[0].data.task(

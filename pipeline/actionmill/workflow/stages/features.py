@@ -8,11 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from actionmill.errors import InputError
+from actionmill.models.encoders.base import Encoder
+from actionmill.models.encoders.registry import create_encoder
 from actionmill.runtime import nvidia
 from actionmill.runtime.progress import track
 from actionmill.storage.shards.features import FeatureShard
 from actionmill.storage.shards.reader import Shard
-from actionmill.workflow.jobs import Context, FeaturesJob
+from actionmill.workflow.jobs import Context, EncodingJob, FeaturesJob
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.stages.gpu_locks import own_gpus
 
@@ -43,15 +45,19 @@ def _read_if_sound(path: Path, only: Collection[str] | None = None) -> FeatureSh
     return FeatureShard()
 
 
-def _encode(job: FeaturesJob, names: Mapping[str, str], shard: FeatureShard, cores: int) -> None:
-    """Adds the named clips to `shard`. The threads share one copy of the weights."""
-    from actionmill.models.encoders.registry import create_encoder
+def load_encoder(job: EncodingJob, cores: int, *, threads: int) -> Encoder:
+    """`threads` work on each input. An input for each core beats several cores for one."""
     from actionmill.runtime.devices import configure_process, select_hardware
 
     nvidia.check_usable(job.runtime.device)
     hardware = select_hardware(job.runtime, "auto", cores)
-    configure_process(replace(hardware, threads=1))  # a clip for each core beats cores for a clip
-    encoder, frames = create_encoder(job.settings, hardware.device.type), Shard(job.frames)
+    configure_process(replace(hardware, threads=threads))
+    return create_encoder(job.settings, hardware.device.type)
+
+
+def _encode(job: FeaturesJob, names: Mapping[str, str], shard: FeatureShard, cores: int) -> None:
+    """Adds the named clips to `shard`. The threads share one copy of the weights."""
+    encoder, frames = load_encoder(job, cores, threads=1), Shard(job.frames)
     shard.size = shard.size or encoder.measure()
     pool = ThreadPoolExecutor(cores)
     try:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from actionmill.datasets.clips import TRAIN, VAL, Clip
+from actionmill.datasets.clips import TRAIN, VAL, Clip, is_single_label
 from actionmill.datasets.duplicates.fingerprints import Fingerprints
 from actionmill.datasets.index import Index
 from actionmill.inputs.feature_table import read_features
 from actionmill.inputs.kinds import Inputs
-from actionmill.inputs.targets import class_numbers
+from actionmill.inputs.targets import class_numbers, label_table
 from actionmill.models.card import ALL_CLIPS, ModelCard
 from actionmill.models.encoders.registry import encoder_class
 from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.shards.features import EncoderSize
-from actionmill.training.folds import group_by_scene, split_lone_groups
+from actionmill.training.folds import Integers, group_by_scene, split_lone_groups
 from actionmill.training.heads import HeadsFit, fit_heads, rank_suspect_labels
+from actionmill.training.multi_label import fit_each_class
 from actionmill.workflow.jobs import Context, FitHeadsJob
 from actionmill.workflow.stages.common import require_clips
 from actionmill.workflow.stages.reuse import keep_aside
@@ -31,19 +32,27 @@ log = logging.getLogger(__name__)
 def run(job: FitHeadsJob, context: Context) -> None:
     started, index, model = time.perf_counter(), Index.read(job.index_path), job.model
     clips = index.clips if job.split == ALL_CLIPS else require_clips(index, job.split, TRAIN, VAL)
-    encoders, labels = model.inputs.encoders(), class_numbers(clips, index.classes)
+    encoders = model.inputs.encoders()
     features, sizes = read_features(job.shards, clips)
-    appearance = np.hstack(list(features[next(iter(encoders))].values()))
+    scenes = group_by_scene(clips, np.hstack(list(features[next(iter(encoders))].values())))
     sources = np.unique([clip.group for clip in clips], return_inverse=True)[1]
-    fit = fit_heads(
-        features,
-        {name: encoder_class(each).core_seconds for name, each in encoders.items()},
-        labels,
-        split_lone_groups(group_by_scene(clips, appearance), labels, sources),
-        len(index.classes),
-        balance=model.train.balance,
-        seed=model.train.seed,
-    )
+
+    def fit_on(labels: Integers, classes: int = 2) -> HeadsFit:
+        return fit_heads(
+            features,
+            {name: encoder_class(each).core_seconds for name, each in encoders.items()},
+            labels,
+            split_lone_groups(scenes, labels, sources),
+            classes,
+            balance=model.train.balance,
+            seed=model.train.seed,
+        )
+
+    if is_single_label(index.clips):
+        fit = fit_on(class_numbers(clips, index.classes), len(index.classes))
+        suspects = _suspect_labels(fit, clips, index.classes)
+    else:
+        fit, suspects = fit_each_class(fit_on, label_table(clips, index.classes)), []
     for (encoder, pooling), result in fit.candidates.items():
         log.info("%s, %s: %.1f%% in the folds, weight %.2f", encoder, pooling, *result)
     kept = Inputs(features={name: encoders[name] for name in fit.heads.encoders})
@@ -62,7 +71,7 @@ def run(job: FitHeadsJob, context: Context) -> None:
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={},
         clip_seconds=index.clip_seconds,
-        suspect_labels=_suspect_labels(fit, clips, index.classes),
+        suspect_labels=suspects,
     )
     keep_aside(job.folder)
     write_csv(job.folder.history, [], [])

@@ -12,7 +12,8 @@ from actionmill.runtime.progress import track
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.shards.writer import write_shard
 from actionmill.video.decode import UnreadableVideo, frames_to_cache
-from actionmill.video.packets import Packet, compress
+from actionmill.video.packets import compress
+from actionmill.video.timing import TimedFrame
 from actionmill.workflow.jobs import Context, FramesJob
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 def run(job: FramesJob, context: Context) -> None:
     folder = RAW / job.dataset
     packed = (
-        (clip.name, _packets(folder / clip.video, clip, job.caps, job.digests))
+        (clip.name, compress(planned_frames(folder / clip.video, clip, job.caps, job.digests)))
         for clip in track(job.clips, "decoding", len(job.clips))
     )
     rejected = write_shard(job.shard, packed)
@@ -30,13 +31,16 @@ def run(job: FramesJob, context: Context) -> None:
     log.info("cached %d of %d videos", len(job.clips) - len(rejected), len(job.clips))
 
 
-def _packets(path: Path, clip: Clip, caps: FrameSettings, digests: DigestMemo) -> Iterator[Packet]:
+def planned_frames(
+    path: Path, clip: Clip, caps: FrameSettings, digests: DigestMemo
+) -> Iterator[TimedFrame]:
+    """The clip's frames, provided that its video is still the one that was planned."""
     if clip.sha256 == UNOPENABLE:
         raise UnreadableVideo(
             path, "it cannot be opened; check its rights, or where its link leads"
         )
     try:
-        yield from compress(frames_to_cache(path, caps, start=clip.start, end=clip.end))
+        yield from frames_to_cache(path, caps, start=clip.start, end=clip.end)
     except UnreadableVideo:
         _check_unchanged(path, clip, digests)
         raise

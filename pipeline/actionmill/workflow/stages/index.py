@@ -55,7 +55,7 @@ def run(job: IndexJob, context: Context) -> None:
         link_near_duplicates=partial(link_near_duplicates, job.frames, context.cores, fingerprints),
         earlier=earlier,
     )
-    if len(index.classes) < 2:
+    if len(index.classes) < min(2, len({clip.labels for clip in manifest.cached_clips})):
         raise InputError(
             f"{RAW / job.dataset} has readable videos of fewer than two classes. Add more."
         )

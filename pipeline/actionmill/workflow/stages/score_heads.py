@@ -7,7 +7,7 @@ from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import K_FOLD
 from actionmill.evaluation.scores import Scores, write_scores
 from actionmill.inputs.feature_table import read_features
-from actionmill.inputs.targets import class_numbers
+from actionmill.inputs.targets import targets_of
 from actionmill.models.auto import LinearHeads
 from actionmill.models.model_settings import AUTO
 from actionmill.workflow.jobs import Context, ScoreHeadsJob
@@ -22,5 +22,5 @@ def run(job: ScoreHeadsJob, context: Context) -> None:
     clips = require_clips(index, job.split, TEST)
     features, _ = read_features({name: job.shards[name] for name in heads.encoders}, clips)
     one_view = heads.probabilities(features).astype(np.float32)[:, None, None]
-    names, labels = [clip.name for clip in clips], class_numbers(clips, index.classes)
+    names, labels = [clip.name for clip in clips], targets_of(clips, index)
     write_scores(job.folder.scores, {TEST: Scores(names, labels, {AUTO: one_view})})
