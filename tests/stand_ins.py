@@ -22,6 +22,7 @@ REDUCED = {
         "options": {"spatial": _BACKBONE, "temporal": None},
         "inputs": {"clip": {"differences": False}},
         "train": _TRAIN,
+        "fusion": "average",
     },
     "htb-resnest": {
         "inputs": {"clip": {"size": 16, "frames": 4, "seconds": 0.2}},

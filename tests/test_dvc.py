@@ -80,14 +80,13 @@ def test_old_revision_checks_out_intact_with_nothing_to_redo(project, links):
     assert project.pending() == {}
 
 
-@pytest.mark.parametrize("mode", ["--temp", "--queue"])
-def test_experiment_in_a_copy_sees_the_projects_videos(project, mode):
+def test_experiment_in_a_copy_sees_the_projects_videos(project):
+    """`--temp` makes the same copy as `--queue`."""
     coloured_video(project.root / "data/raw/my_set/green/new.avi", 1, 9)
     project.set("experiments.main", ["my_set_own"])
     setting = "models.own.train.epochs=2"
-    project.run("dvc", "exp", "run", "-n", "short", mode, "-S", setting)
-    if mode == "--queue":
-        project.run("dvc", "exp", "run", "--run-all")
+    project.run("dvc", "exp", "run", "-n", "short", "--queue", "-S", setting)
+    project.run("dvc", "exp", "run", "--run-all")
     project.run("dvc", "exp", "apply", "short")
     assert project.report()["splits"][0]["training"]["epochs"] == 2
     assert project.report()["videos"]["used"] == 11

@@ -119,7 +119,7 @@ def given_split(recordings: Sequence[Recording]) -> Split:
 
 def fold_of_each(recordings: Sequence[Recording], count: int) -> list[int]:
     """From 0. Sources stay whole, and each class's events are spread evenly."""
-    owners, clips = [], []
+    owners, clips = list[int](), list[Clip]()
     sources: dict[str, list[int]] = defaultdict(list)
     for number, recording in enumerate(recordings):
         for label in [event.label for event in recording.events] or [""]:

@@ -1,6 +1,7 @@
 """Scores for events in recordings. Each function takes one list of events for each recording."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +83,11 @@ def compare(truth: Timelines, found: Timelines) -> Outcome:
         overlaps = temporal_iou(true, predicted)
         for event, row in zip(true, overlaps, strict=True):
             if (row >= _OVERLAP_TO_BE_FOUND).any():
-                first = min(predicted[column] for column in np.flatnonzero(row))
+                first = min(compress(predicted, row))
                 detected.append((number, event, first))
             else:
                 missed.append((number, event))
-        false_alarms += [(number, predicted[column]) for column in np.flatnonzero(~overlaps.any(0))]
+        false_alarms += [(number, each) for each in compress(predicted, ~overlaps.any(0))]
     return Outcome(detected, missed, false_alarms, sum(map(len, found)))
 
 

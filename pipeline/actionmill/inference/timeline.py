@@ -84,8 +84,9 @@ class ClipScanner:
         yield Moment(self._start, end, *verdict)
 
     def _advance(self, end: float, verdict: Verdict) -> Moment:
-        rows, unknowns = zip(self._last or verdict, verdict, strict=True)
-        moment = Moment(self._start, end, np.mean(rows, axis=0), all(unknowns))
+        last = self._last or verdict
+        mean = (last.probabilities + verdict.probabilities) / 2
+        moment = Moment(self._start, end, mean, last.is_unknown and verdict.is_unknown)
         self._start, self._last = end, verdict
         return moment
 
@@ -133,11 +134,10 @@ class Segmenter:
     def _labels_of(self, moment: Moment) -> dict[str, float]:
         row = moment.probabilities
         if self._shortest:
-            return {
-                self._classes[n]: float(row[n]) for n in np.flatnonzero(row >= self._thresholds)
-            }
+            holding = np.flatnonzero(row >= self._thresholds).tolist()
+            return {self._classes[number]: float(row[number]) for number in holding}
         is_unknown = moment.is_unknown or row.max() < self._thresholds[row.argmax()]
-        return {UNKNOWN if is_unknown else self._classes[row.argmax()]: float(row.max())}
+        return {UNKNOWN if is_unknown else self._classes[int(row.argmax())]: float(row.max())}
 
     def _close(self, labels: list[str]) -> list[Change]:
         ended = (self._open.pop(label) for label in labels)

@@ -106,6 +106,7 @@ models:
     train: &fine-tuning
       {epochs: 20, lr: 2e-4, batch_size: 16, optimizer: adamw, weight_decay: 0.05, warmup: 0.1}
     test: &ten-clips {clips: 10, crops: 1, enlarge: 1}
+    fusion: cross-validated
   hdca-pretrained-small:
     base: hdca-pretrained
     inputs: {super_image: {frames: 4, size: 128}, clip: {frames: 8, size: 96, seconds: 1.0667}}

@@ -9,7 +9,9 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
+from torch._C._distributed_c10d import PrefixStore, Store
 from torch.distributed.nn.functional import all_gather
+from torch.distributed.rendezvous import rendezvous
 
 T = TypeVar("T")
 
@@ -22,15 +24,15 @@ def join(device: str) -> None:
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
-        store, own, size = next(distributed.rendezvous("env://", timeout=_PATIENCE))
+        store, own, size = next(rendezvous("env://", timeout=_PATIENCE))
         os.environ.setdefault("GLOO_SOCKET_IFNAME", _interface_to_the_others(store, own, size))
-        group_store = distributed.PrefixStore("group", store)
+        group_store = PrefixStore("group", store)
         distributed.init_process_group(
             backend, timeout=_PATIENCE, store=group_store, rank=own, world_size=size
         )
 
 
-def _interface_to_the_others(store: distributed.Store, own: int, size: int) -> str:
+def _interface_to_the_others(store: Store, own: int, size: int) -> str:
     """Gloo would go by the host name, which often resolves to loopback or to nothing."""
     import psutil
 

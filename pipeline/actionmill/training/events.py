@@ -23,7 +23,7 @@ from actionmill.models.auto_events import (
 
 State = frozenset[str]
 
-_COMPONENTS, _MOST_ROWS_FOR_COMPONENTS = 96, 5000
+_COMPONENTS, _MOST_ROWS_FOR_COMPONENTS = 192, 5000
 _INVERSE_PENALTY = 0.01
 _MOST_SECONDS_PER_STATE = 5000  # more of one, usually of the background, add only time
 _LEAST_SECONDS_OF_AN_OVERLAP = 10

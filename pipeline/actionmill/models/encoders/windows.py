@@ -12,6 +12,8 @@ from actionmill.models.encoders.base import Encoder, Frames
 from actionmill.storage.shards.features import Features
 from actionmill.video.timing import TimedFrame
 
+Grey = np.typing.NDArray[np.float32]
+
 _FRAMES_PER_SECOND = 4
 _MARGIN = 2  # frames on each side of a second, so that a window lasts two seconds
 _WINDOW = _FRAMES_PER_SECOND + 2 * _MARGIN
@@ -25,10 +27,10 @@ class SlidingWindow:
     """Takes frames at any rate, and gives each second's window as soon as it is whole."""
 
     def __init__(self) -> None:
-        self._sampled: deque[np.typing.NDArray[np.uint8]] = deque(maxlen=_WINDOW)
+        self._sampled: deque[Frames] = deque(maxlen=_WINDOW)
         self._count = 0  # of the frames sampled so far
         self._shown: TimedFrame | None = None
-        self._shown_as_rgb: np.typing.NDArray[np.uint8] | None = None
+        self._shown_as_rgb: Frames | None = None
         self.seconds = 0.0  # the length so far
 
     def push(self, frame: TimedFrame) -> Iterator[Frames]:
@@ -64,11 +66,13 @@ class SlidingWindow:
 
 
 class WindowEncoder:
-    """Encodes one window after another. While nothing moves, the last features still hold."""
+    """Encodes one window after another. A still scene is encoded once, however long it lasts."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._rows = encoder, encoder.select_frames(_TIMES, 1)
         self._held: Features = {}
+        self._before: Features = {}
+        self._holds_a_still_scene = False
         self._last_encoded = np.zeros((_MAP_SIDE, _MAP_SIDE), np.float32)
 
     def encode(self, window: Frames, *, skip: bool = False) -> Features:
@@ -76,20 +80,27 @@ class WindowEncoder:
         small = views.resize(window, _MAP_SIDE, _MAP_SIDE)
         grey = views.brighten(small).mean(-1, dtype=np.float32)
         # Against the last encoded frame, so that a slow change is noticed too.
-        moving_cells = (np.abs(grey - self._last_encoded) > _NOISE).sum((1, 2)).max()
-        if not self._held or (moving_cells >= _LEAST_MOVING_CELLS and not skip):
+        is_stale = not self._holds_a_still_scene or _differ(grey, self._last_encoded)
+        if not self._held or (is_stale and not skip):
             self._held = self._encoder.encode_segment(window[self._rows])
-            self._last_encoded = grey[-1]
-        return self._held | {MOTION: describe_motion(grey)}
+            self._last_encoded, self._holds_a_still_scene = grey[-1], not _differ(grey, grey[-1])
+            if not (self._holds_a_still_scene and self._before):
+                # A still scene says little by itself. How it came about may say more.
+                self._before = {f"{name}_last_moving": each for name, each in self._held.items()}
+        return self._held | self._before | {MOTION: describe_motion(grey)}
 
 
-def describe_motion(grey: np.typing.NDArray[np.float32]) -> np.typing.NDArray[np.float32]:
+def _differ(frames: Grey, reference: Grey) -> bool:
+    return bool((np.abs(frames - reference) > _NOISE).sum((1, 2)).max() >= _LEAST_MOVING_CELLS)
+
+
+def describe_motion(grey: Grey) -> np.typing.NDArray[np.float32]:
     """From frames (T, side, side): how much changes in each step, where, and how that travels."""
     change = np.maximum(np.abs(np.diff(grey, axis=0)) - _NOISE / 2, 0)
     places = np.linspace(-1, 1, len(grey[0]))
     grids = np.stack(np.meshgrid(places, places))
 
-    def centre_and_spread(weights: np.typing.NDArray[np.float32]) -> np.typing.NDArray[np.float64]:
+    def centre_and_spread(weights: Grey) -> np.typing.NDArray[np.float64]:
         shares = weights / (weights.sum() + 50)  # toward zero where there is only noise
         centre = (grids * shares).sum((1, 2))
         return np.r_[centre, np.sqrt(((grids - centre[:, None, None]) ** 2 * shares).sum((1, 2)))]
