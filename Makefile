@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-# Compiling all modules takes minutes. Python compiles the few that are used when it imports them.
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL = echo "Installing the packages, which takes a few minutes. The log is .venv/install.log."; \
-	$(BIN)/python -m pip install --no-compile --editable $(1) >.venv/install.log 2>&1 || \
+	$(BIN)/python -m pip install $(PIP_OPTIONS) --editable $(1) >.venv/install.log 2>&1 || \
 	{ tail -n 20 .venv/install.log; exit 1; }
 
 .PHONY: demo test lint bench verify verify-cluster slurm-start slurm-stop ffmpeg unar chromium
