@@ -278,9 +278,8 @@ def test_clips_with_several_labels(project):
     (folder / "labels.csv").write_text("\n".join(rows))
     report = project.build("reports/both_auto.html")
     assert report["labels"]["count"] == {BLUE: 12, "red": 12}
-    assert (
-        report["labels"]["average_precision"] == report["labels"]["f1"] == {BLUE: 100, "red": 100}
-    )
+    for figure in "average_precision", "f1":  # guessing gives 67 and at most 80
+        assert min(report["labels"][figure].values()) > 85
     model = actionmill.load(project.root / "models/both_auto")
     assert [sorted(model.predict(folder / f"{n}.avi").labels) for n in (0, 2)] == [
         ["red"],

@@ -98,7 +98,7 @@ def test_a_models_key_follows_its_code_and_imports_but_not_its_comments(tmp_path
     assert key_after("hdca/network.py", "# Table 1", "# The table") == original
     assert key_after("hdca/network.py", '"""HDCA', '"""') == original
     assert key_after("tuning.py", "nn.Identity()", "nn.Sequential()") == original
-    edited = key_after("hdca/network.py", "_EXPANSION = 4", "_EXPANSION = 2")
+    edited = key_after("hdca/network.py", "EXPANSION = 4", "EXPANSION = 2")
     assert len({original, edited, key_after("hdca/contrastive.py", ".mean()", ".sum()")}) == 3
 
 

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import actionmill
 import stand_ins
 from actionmill.cli.app import app
-from actionmill.inference.timeline import Verdict, segments
+from actionmill.inference.timeline import ClipScanner, Segment, Segmenter, Verdict
 from actionmill.report.summary import SplitResult
 from actionmill.storage.files import read_csv
 from actionmill.storage.paths import RunFolder
@@ -31,6 +31,14 @@ from projects import Project, coloured_video
 MODELS = ["hdca", "hdca-fusion-svm", "htb-resnest", "dualstream-attention-map", "twostream-tiny"]
 HDCA = "models/ucf50_hdca"
 RISE, FALL = (f"data/raw/ucf50/UCF50/{each}/v_{each}_g00_c01.avi" for each in stand_ins.LABELS)
+
+
+def segments(frames, judge, classes, window, threshold):
+    scanner = ClipScanner(judge, window)
+    segmenter = Segmenter(classes, np.full(len(classes), threshold), None)
+    moments = [each for frame in frames for each in scanner.push(frame)] + list(scanner.finish())
+    changes = [each for moment in moments for each in segmenter.push(moment)] + segmenter.finish()
+    return [Segment(*change[1:]) for change in changes if change.kind == "end"]
 
 
 @pytest.fixture(scope="module")

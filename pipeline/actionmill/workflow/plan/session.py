@@ -131,7 +131,10 @@ class Session:
         """Prunes the caches of the datasets that have their videos and have got new shards."""
         grown = {task.target.parts[2] for task in self._scheduled if task.job.stage in SHARD_STAGES}
         for data in (self._datasets[name] for name in grown if self._datasets[name].has_videos):
-            models = [self.catalog.model(name, data.name) for name in self.catalog.model_names]
+            models = []
+            for name in self.catalog.model_names:
+                with suppress(InputError):  # a variant that the changes to its base do not suit
+                    models.append(self.catalog.model(name, data.name))
             inputs = {each for model in models for each in model.inputs.declared().values()}
             in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
             for settings in {each for model in models for each in model.inputs.encoders().values()}:
