@@ -50,15 +50,7 @@ class SlidingWindow:
     def _sample(self) -> Iterator[Frames]:
         assert self._shown
         if self._shown_as_rgb is None:
-            # A stream's frames may change their size, and a window's have to agree.
-            size = (
-                dict(zip(("height", "width"), self._sampled[0].shape, strict=False))
-                if self._sampled
-                else {}
-            )
-            self._shown_as_rgb = self._shown.image.to_ndarray(format="rgb24", **size).astype(
-                np.uint8, copy=False
-            )
+            self._shown_as_rgb = np.asarray(self._shown.image.to_ndarray(format="rgb24"), np.uint8)
         self._sampled.extend([self._shown_as_rgb] * (1 if self._count else 1 + _MARGIN))
         self._count += 1
         if len(self._sampled) == _WINDOW and self._count % _FRAMES_PER_SECOND == _MARGIN:
