@@ -121,6 +121,7 @@ models:
     base: htb-resnest-pretrained
     inputs: {clip: {frames: 4, size: 112, seconds: 0.5333}}
     options: {backbone: {name: resnest14d.gluon_in1k}, width: 16}
+    train: {epochs: 10}
   dualstream-pretrained:
     base: dualstream
     inputs: {flow: {size: 112, crop: multi-scale, method: tvl1, step: 0.08, remove_mean: true}}
