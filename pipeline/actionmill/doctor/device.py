@@ -22,7 +22,7 @@ from actionmill.runtime.devices import Hardware, configure_torch, select_hardwar
 from actionmill.training.step import Stepper
 
 _SHARED_BYTES_PER_WORKER = 2e8  # two batches of HDCA's
-_CLIPS_ON_A_CPU = 2  # more are no faster there, and take minutes
+_CLIPS_ON_A_CPU = 2  # a recipe's batch would take minutes there
 _SECONDS_TO_TIME = 3
 _FP32_TOLERANCE = 0.01
 
