@@ -87,7 +87,7 @@ def compare(truth: Timelines, found: Timelines) -> Outcome:
                 detected.append((number, event, first))
             else:
                 missed.append((number, event))
-        false_alarms += [(number, each) for each in compress(predicted, ~overlaps.any(0))]
+        false_alarms += [(number, each) for each in compress(predicted, overlaps.sum(0) == 0)]
     return Outcome(detected, missed, false_alarms, sum(map(len, found)))
 
 
