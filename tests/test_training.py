@@ -277,6 +277,6 @@ def test_compiled_pooling_has_the_right_gradient_where_its_window_overhangs():
 
 @pytest.mark.parametrize("device", ["cpu", "mps", "cuda"])
 def test_only_cuda_copies_without_waiting(device):
-    tensor = mock.Mock()
+    tensor = mock.Mock(torch.Tensor)
     to_device([tensor], torch.device(device))
     tensor.to.assert_called_once_with(torch.device(device), non_blocking=device == "cuda")

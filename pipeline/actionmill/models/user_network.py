@@ -4,7 +4,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -29,6 +29,10 @@ def imported(path: Path, project: Path) -> Iterator[ModuleType]:
         if file.is_relative_to(folder) and not is_actionmills(file)
     }
     others = {n: sys.modules.pop(n) for n in list(sys.modules) if n.partition(".")[0] in names}
+    # Python takes cached bytecode for current after an edit of equal length in the same second.
+    for file in (each for each in files if not is_actionmills(each)):
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(file))).unlink()
     before = list(sys.path)
     sys.path[:0] = map(str, folders)
     try:
