@@ -14,8 +14,7 @@ from actionmill.datasets.splits.random_split import assign_folds
 from actionmill.errors import InputError
 
 # Labels that say that nothing happens. A row with one of them and no times is a quiet recording.
-NO_EVENTS = "none"
-_BACKGROUND = {NO_EVENTS, "background", "no event", "no events", "nothing", "unknown"}
+_BACKGROUND = {"none", "background", "no event", "no events", "nothing", "unknown"}
 
 
 class Event(NamedTuple):

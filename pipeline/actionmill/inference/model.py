@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError, suggest
+from actionmill.evaluation.metrics import MULTI_LABEL_THRESHOLD
 from actionmill.evaluation.scores import Probabilities
 from actionmill.inference.stream import Stream
 from actionmill.inference.timeline import (
@@ -60,7 +61,11 @@ class Prediction:
     @property
     def labels(self) -> list[str]:
         """The classes that are more likely than not. There may be several, or none."""
-        return [label for label, probability in self.probabilities.items() if probability > 0.5]
+        return [
+            label
+            for label, probability in self.probabilities.items()
+            if probability > MULTI_LABEL_THRESHOLD
+        ]
 
     def top(self, count: int) -> list[tuple[str, float]]:
         return list(self.probabilities.items())[:count]
@@ -141,7 +146,9 @@ class TrainedModel(ABC):
 
     def _segmenter(self, threshold: Threshold) -> Segmenter:
         count = len(self.classes)
-        usual = np.full(count, 0.5 if self.has_several_labels else (1 + 1 / count) / 2)
+        usual = np.full(
+            count, MULTI_LABEL_THRESHOLD if self.has_several_labels else (1 + 1 / count) / 2
+        )
         shortest = [1] * count if self.has_several_labels else None
         return Segmenter(self.classes, self._thresholds(threshold, usual), shortest)
 

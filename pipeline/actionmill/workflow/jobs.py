@@ -48,11 +48,12 @@ class Context(NamedTuple):
 
 class Job:
     module: ClassVar[str]
+    rule: ClassVar[str | None] = None  # if it is not named like the module
 
     @property
     def stage(self) -> str:
         """The name of its Snakemake rule."""
-        return self.module
+        return self.rule or self.module
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,11 @@ class DerivedJob(Job):
 
 @dataclass(frozen=True)
 class EncodingJob(Job):
+    rule = "features"
     shard: Path
     settings: FeaturesInput
     runtime: Runtime
     reuse: bool  # whether features that are cached already may be kept
-
-    @property
-    def stage(self) -> str:
-        return "features"
 
 
 @dataclass(frozen=True)
@@ -168,19 +166,13 @@ class FitHeadsJob(TrainJob):
     """Trains `auto`, from cached features."""
 
     module = "fit_heads"
-
-    @property
-    def stage(self) -> str:
-        return "train"
+    rule = "train"
 
 
 @dataclass(frozen=True)
 class ScoreHeadsJob(ScoreJob):
     module = "score_heads"
-
-    @property
-    def stage(self) -> str:
-        return "score"
+    rule = "score"
 
 
 @dataclass(frozen=True)
@@ -188,13 +180,10 @@ class FitEventsJob(TrainJob):
     """Trains `auto-events`. It reads no index: the plan has split the recordings."""
 
     module = "fit_events"
+    rule = "train"
     protocol: str
     recordings: list["Recording"]
     classes: list[str]
-
-    @property
-    def stage(self) -> str:
-        return "train"
 
 
 @dataclass(frozen=True)
@@ -202,6 +191,7 @@ class EventsReportJob(Job):
     """Scores `auto-events`, which takes only seconds, and writes its report."""
 
     module = "events_report"
+    rule = "report"
     dataset: str
     model_name: str
     model: Model
@@ -212,23 +202,16 @@ class EventsReportJob(Job):
     left_out: Mapping[str, str]  # the reason, by video
     files: ReportFiles
 
-    @property
-    def stage(self) -> str:
-        return "report"
-
 
 @dataclass(frozen=True)
 class DetectionPageJob(Job):
     """The page of events, or of clips with several labels."""
 
     module = "detection_page"
+    rule = "page"
     files: ReportFiles
     page: Path
     videos: Path | None  # the dataset's folder. Without it, mistakes are named and not shown
-
-    @property
-    def stage(self) -> str:
-        return "page"
 
 
 @dataclass(frozen=True)
@@ -247,10 +230,7 @@ class ReportJob(Job):
 @dataclass(frozen=True)
 class MultiLabelReportJob(ReportJob):
     module = "multi_label_report"
-
-    @property
-    def stage(self) -> str:
-        return "report"
+    rule = "report"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 
 from actionmill.datasets.recordings import Recording, classes_of
 from actionmill.errors import InputError
@@ -13,6 +12,7 @@ from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.windows import Windows
 from actionmill.training.events import fit_detector
 from actionmill.workflow.jobs import Context, FitEventsJob
+from actionmill.workflow.stages.common import package_versions
 from actionmill.workflow.stages.reuse import keep_aside
 
 
@@ -43,7 +43,7 @@ def run(job: FitEventsJob, context: Context) -> None:
         training={
             "seconds": round(time.perf_counter() - started, 2),
             "unreadable": rejected,
-            "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
+            "versions": package_versions(),
         },
         stream_weights={},
         trained_on={each.video: each.sha256 for each in readable},

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from actionmill.training.folds import Integers, group_by_scene, split_lone_group
 from actionmill.training.heads import HeadsFit, fit_heads, rank_suspect_labels
 from actionmill.training.multi_label import fit_each_class
 from actionmill.workflow.jobs import Context, FitHeadsJob
-from actionmill.workflow.stages.common import require_clips
+from actionmill.workflow.stages.common import package_versions, require_clips
 from actionmill.workflow.stages.reuse import keep_aside
 
 log = logging.getLogger(__name__)
@@ -106,5 +105,5 @@ def _summary(fit: HeadsFit, sizes: Mapping[str, EncoderSize], seconds: float) ->
         "parameters": sum(size.parameters for size in kept)
         + sum(head.weight.size for head in fit.heads.heads.values()),
         "gmacs": max(round(sum(size.gmacs for size in kept), 3), 0.001),
-        "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
+        "versions": package_versions(),
     }

@@ -2,7 +2,6 @@
 
 import logging
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +35,7 @@ from actionmill.training.step import Stepper
 from actionmill.workflow.jobs import Context, TrainJob
 from actionmill.workflow.plan.housekeeping import prune_checkpoints
 from actionmill.workflow.stages import slurm
-from actionmill.workflow.stages.common import check_code, require_clips
+from actionmill.workflow.stages.common import check_code, package_versions, require_clips
 from actionmill.workflow.stages.reuse import keep_aside
 
 log = logging.getLogger(__name__)
@@ -183,5 +182,5 @@ def _summary(
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "gmacs": round(trained.gmacs + frozen_gmacs, 3),
         "hardware": str(hardware),
-        "versions": {package: version(package) for package in ("actionmill", "torch", "av")},
+        "versions": package_versions(),
     }
