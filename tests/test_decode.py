@@ -12,7 +12,8 @@ import pytest
 
 import actionmill
 from actionmill.config.settings import FrameSettings
-from actionmill.video.decode import UnreadableVideo, frames_to_cache
+from actionmill.video.container import UnreadableVideo
+from actionmill.video.decode import frames_to_cache
 from media import (
     cached,
     drifting_texture,

@@ -81,8 +81,8 @@ def test_table_as_people_save_it_gives_the_same_clips(retype):
     ("table", "message"),
     [
         ("", "no header with the columns video and label"),
-        ("video,note\na/x.mp4,1,2", "more than a video and one label"),
-        (CLEAN.encode("utf-16"), "not in UTF-8"),
+        ("a/x.mp4,1,2", "more than a video and one label"),
+        (CLEAN.encode("cp932"), "not in UTF-8"),
         (CLEAN.replace("test", "tset"), "line 3: the split is 'tset'"),
         (CLEAN.replace("3700", "70"), "line 6: the end, 70 s, is not after the start"),
         (CLEAN.replace("3700", "soon"), "line 6: end is 'soon'"),

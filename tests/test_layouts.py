@@ -88,7 +88,7 @@ def test_kinetics_accounts_for_every_row_and_file(tmp_path, resave):
     [
         ({}, r"no train.csv. Save it as .*annotations/train.csv, from https://"),
         ({"train.csv": ""}, "no header with the columns label and youtube_id"),
-        ({"train.csv": TRAIN_ROWS.encode("utf-16")}, "Save it as CSV UTF-8"),
+        ({"train.csv": f"{TRAIN_ROWS}é".encode("latin-1")}, "Save it as CSV UTF-8"),
         ({"train.csv": TRAIN_ROWS.replace("-aaaaaaaaaa", "#NAME?")}, "line 2: .*spreadsheets"),
         ({"train.csv": TRAIN_ROWS + "zumba\n"}, "line 4: expected a label and a YouTube id"),
         ({"train.csv": VAL_ROWS}, "val.csv, line 2: ccccccccccc is already listed"),

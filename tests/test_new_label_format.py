@@ -12,22 +12,18 @@ import actionmill
 READER = '''
 """Label format: a JSON file of labelled segments for each video."""
 
-import json
-
-from actionmill.datasets.labels.rows import Row
-from actionmill.datasets.labels.video_paths import VideoFinder
+NAME = "segments"
 
 
-def find_files(listing):
-    return [path for path in listing.others if path.endswith(".segments.json")]
+def claims(file):
+    return file.name.endswith(".segments.json")
 
 
-def read_rows(listing, files):
-    for file in files:
-        content = json.loads((listing.root / file).read_text())
-        video = VideoFinder(listing, file).find(content["video"], file)
-        for label, start, end in content["segments"]:
-            yield Row(file, video, label, start=start, end=end)
+def read_rows(file):
+    content = file.read_json()
+    video = file.find_video(content["video"], file.name)
+    for label, start, end in content["segments"]:
+        yield file.row(file.name, video, label, start, end)
 '''
 PRINT_CLIPS = """
 import json
@@ -49,8 +45,6 @@ def test_new_format_reads_a_dataset(tmp_path):
         env = os.environ | {"PYTHONPATH": str(package.parent)}
         command = [sys.executable, "-c", PRINT_CLIPS]
         return json.loads(subprocess.check_output(command, cwd=tmp_path, env=env))
-
-    assert read_clips() == {"monday/hall.mp4": ["monday"], "tuesday/yard.mp4": ["tuesday"]}
 
     (package / "datasets/labels/segment_files.py").write_text(READER)
     registry = package / "datasets/labels/formats.py"

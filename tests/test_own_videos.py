@@ -12,7 +12,8 @@ import actionmill
 from actionmill.config.settings import FrameSettings
 from actionmill.storage.files import read_csv
 from actionmill.video import decode
-from actionmill.video.decode import UnreadableVideo, frames_to_cache
+from actionmill.video.container import UnreadableVideo
+from actionmill.video.decode import frames_to_cache
 from actionmill.workflow.plan.preparation import check_room
 from actionmill.workflow.project import template
 from media import drifting_texture, encode, encode_quickly

@@ -17,7 +17,7 @@ from actionmill.inputs.stills import StillsInput
 from actionmill.storage.shards.layout import ShardSet, shard_of
 from actionmill.storage.shards.reader import MAX_OPEN_SHARDS, Shard, shard_holding
 from actionmill.storage.shards.writer import write_shard
-from actionmill.video.decode import UnreadableVideo
+from actionmill.video.container import UnreadableVideo
 from actionmill.video.packets import compress
 from actionmill.video.sampling import spread
 from actionmill.video.timing import TimedFrame

@@ -22,7 +22,7 @@ from actionmill.runtime.devices import configure_process
 from actionmill.runtime.progress import track
 from actionmill.storage.files import replacing, write_csv
 from actionmill.storage.mp4 import check_writable
-from actionmill.video.decode import UnreadableVideo
+from actionmill.video.container import UnreadableVideo
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from actionmill.cli.options import Dataset, Fps, LabelPattern, Labels
 from actionmill.errors import exiting_on_bad_input
 
 app = typer.Typer()
@@ -13,11 +14,13 @@ app = typer.Typer()
 
 @app.command()
 def train(
-    videos: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
+    videos: Dataset,
     model: Annotated[
         str | None, typer.Option(help="By default auto, or auto-events for events in recordings.")
     ] = None,
-    labels: Annotated[Path | None, typer.Option(help="A label table that lies elsewhere.")] = None,
+    labels: Labels = None,
+    label_pattern: LabelPattern = None,
+    fps: Fps = None,
     name: Annotated[
         str | None, typer.Option(help="The dataset's; by default its folder's.")
     ] = None,
@@ -30,7 +33,15 @@ def train(
     from actionmill.workflow.one_command import build_report
 
     with exiting_on_bad_input():
-        build_report(videos, model, labels=labels, name=name, project=project)
+        build_report(
+            videos,
+            model,
+            labels=labels,
+            name=name,
+            project=project,
+            label_pattern=label_pattern,
+            fps=fps,
+        )
 
 
 @app.command()

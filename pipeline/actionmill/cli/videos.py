@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from actionmill.cli.options import Dataset, Fps, LabelPattern, Labels
 from actionmill.errors import exiting_on_bad_input, printable
 
 app = typer.Typer()
@@ -12,16 +13,20 @@ app = typer.Typer()
 
 @app.command()
 def check(
-    folder: Annotated[Path, typer.Argument(help="Class folders, or videos beside a labels.csv.")],
+    folder: Dataset,
     model: Annotated[
         str | None, typer.Option(help="The model whose run is priced; by default as for train.")
     ] = None,
+    labels: Labels = None,
+    label_pattern: LabelPattern = None,
+    fps: Fps = None,
 ) -> None:
     """Show what a folder of videos holds, what is wrong with it, and what a run will take."""
     from actionmill.workflow.dataset_check import findings
+    from actionmill.workflow.one_command import given_settings
 
     with exiting_on_bad_input():
-        for line in findings(folder, model):
+        for line in findings(folder, model, labels, given_settings(label_pattern, fps)):
             print(printable(line), flush=True)
 
 

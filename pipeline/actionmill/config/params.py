@@ -5,7 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from actionmill.config.settings import Downloads, FrameSettings, IndexSettings, Runtime, Settings
+from actionmill.config.settings import (
+    Downloads,
+    FrameSettings,
+    IndexSettings,
+    LabelSettings,
+    Runtime,
+    Settings,
+)
 from actionmill.config.validation import read_yaml, validate
 
 
@@ -18,6 +25,7 @@ class Experiments(Settings):
 class Params(Settings):
     experiments: Experiments = Experiments()
     datasets: tuple[str, ...] = ()
+    labels: dict[str, LabelSettings] = Field(default_factory=dict)  # by dataset
     downloads: Downloads = Downloads()
     frames: FrameSettings = FrameSettings()
     index: IndexSettings = IndexSettings()
@@ -28,6 +36,9 @@ class Params(Settings):
     @property
     def listed(self) -> tuple[str, ...]:
         return self.experiments.demo + self.experiments.main
+
+    def labels_of(self, dataset: str) -> LabelSettings:
+        return self.labels.get(dataset, LabelSettings())
 
 
 def read_params(path: Path = Path("params.yaml")) -> Params:

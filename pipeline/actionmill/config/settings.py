@@ -45,6 +45,42 @@ class IndexSettings(Settings):
     max_unreadable: float = Field(default=0.05, ge=0, le=1)
 
 
+class LabelColumns(Settings):
+    """The headings that a label file uses, where they are not recognised."""
+
+    video: str | None = None
+    label: str | None = None  # also a tier of ELAN, or an attribute of CVAT or VIA
+    split: str | None = None
+    group: str | None = None
+    start: str | None = None
+    end: str | None = None
+
+
+class LabelSettings(Settings):
+    """How one of the user's datasets is read."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # new name: old names
+    leave_out: tuple[str, ...] = ()
+    pattern: str | None = None  # of file names that hold the labels
+    fps: float | None = Field(default=None, gt=0, le=100_000)  # of frame folders and frame numbers
+    columns: LabelColumns = LabelColumns()
+    ignore: tuple[str, ...] = ()  # files, columns and tiers that hold no labels
+
+    @field_validator("leave_out", "ignore", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: object) -> object:
+        return [value] if isinstance(value, str | int) else value
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _one_old_name_is_a_list(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        return {new: old if isinstance(old, list | tuple) else [old] for new, old in value.items()}
+
+
 class Downloads(Settings):
     kinetics400: bool = False  # hundreds of gigabytes, so only on request
     mirror: str | None = Field(default=None, pattern="^https?://")

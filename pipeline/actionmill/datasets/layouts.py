@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from actionmill.config.settings import LabelSettings
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.labels.formats import read_labelled_clips
+from actionmill.datasets.labels.reading import read_labelled_clips
 from actionmill.datasets.public.hmdb51_ucf101 import read_hmdb51, read_ucf101
 from actionmill.datasets.public.kinetics import read_kinetics400
 from actionmill.datasets.public.ucf11_ucf50 import read_ucf11, read_ucf50
-from actionmill.datasets.scan import Listing
+from actionmill.datasets.scan import Listing, check_frame_rate_given
 from actionmill.errors import InputError, suggest
 
 
@@ -32,7 +33,7 @@ _NAME = re.compile(r"\w[\w .+-]*")
 @dataclass(frozen=True)
 class Layout:
     read_clips: Callable[[Listing], list[Clip]] = read_labelled_clips
-    contents: str = "one folder of videos per class, or videos beside a labels.csv"
+    contents: str = "one folder of videos per class, or videos beside their label files"
     size: int | None = None  # clips in the whole dataset
     has_official_split: bool = False
     tolerated_missing: float = 0  # the share of listed clips that a whole run may lack
@@ -40,6 +41,11 @@ class Layout:
 
     def read_within_limits(self, listing: Listing) -> list[Clip]:
         """Returns the dataset's clips. Refuses too many clips or classes."""
+        if self.read_clips is not read_labelled_clips and listing.settings != LabelSettings():
+            raise InputError(
+                f"params.yaml: labels.{listing.root.name} would change a public dataset. Link its "
+                "folder under another name, and use that."
+            )
         clips = self.read_clips(listing)
         classes = len({label for clip in clips for label in clip.labels or ()})
         for count, limit, what in (
@@ -103,6 +109,13 @@ def require_layout(dataset: str) -> Layout:
             "Rename the folder."
         )
     return get_layout(dataset)
+
+
+def require_videos(listing: Listing) -> None:
+    if not listing.videos:
+        check_frame_rate_given(listing)
+        contents = get_layout(listing.root.absolute().name).contents
+        raise InputError(f"There are no videos in {listing.root}. It should hold {contents}.")
 
 
 def is_valid_name(dataset: str) -> bool:

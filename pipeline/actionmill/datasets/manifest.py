@@ -2,16 +2,19 @@
 
 import math
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from actionmill.config.settings import LabelSettings
 from actionmill.datasets.clips import TEST, TRAIN, UNOPENABLE, Clip, is_single_label
+from actionmill.datasets.labels.reading import chosen_labels
 from actionmill.datasets.layouts import MANIFESTS, RAW, REAL_PROJECT, check_links, require_layout
-from actionmill.datasets.scan import scan
+from actionmill.datasets.scan import check_frame_rate_given, scan
 from actionmill.errors import InputError
 from actionmill.runtime.progress import track
-from actionmill.storage.files import DigestMemo, remembered_digests, stored_json, write_json
+from actionmill.storage.files import DigestMemo, digest, remembered_digests, stored_json, write_json
+from actionmill.video.frame_folders import frame_files
 
 FORMAT = 2  # adds lists of labels; a manifest that needs none is written as format 1
 OFFICIAL, GIVEN, BY_SOURCE, RANDOM = "official", "given", "by-source", "random"
@@ -71,13 +74,15 @@ def load_manifest(dataset: str) -> Manifest | None:
     return Manifest.read(path) if path.exists() else None
 
 
-def build_manifest(dataset: str, stored: Manifest | None) -> Manifest | None:
+def build_manifest(
+    dataset: str, stored: Manifest | None, settings: LabelSettings | None = None
+) -> Manifest | None:
     """Lists and hashes the videos on disk; None if there are none.
 
     The number of shards is taken from `stored`, so that a clip stays in its shard.
     """
     with open_digest_cache(dataset) as digests:
-        return build_manifest_with(digests, dataset, stored)
+        return build_manifest_with(digests, dataset, stored, settings)
 
 
 def open_digest_cache(dataset: str) -> AbstractContextManager[DigestMemo]:
@@ -86,17 +91,19 @@ def open_digest_cache(dataset: str) -> AbstractContextManager[DigestMemo]:
 
 
 def build_manifest_with(
-    digests: DigestMemo, dataset: str, stored: Manifest | None
+    digests: DigestMemo, dataset: str, stored: Manifest | None, settings: LabelSettings | None
 ) -> Manifest | None:
     """As `build_manifest`, with a digest cache that is already open."""
-    layout, listing = require_layout(dataset), scan(RAW / dataset)
+    layout, listing = require_layout(dataset), scan(RAW / dataset, settings)
     if not listing.videos:
+        check_frame_rate_given(listing)
         check_links([RAW.parent, RAW, listing.root, *(listing.root / p for p in listing.others)])
         return None
+    listing = replace(chosen_labels(listing), cache=REAL_PROJECT / ".work/videos" / dataset)
     listed, root, found = layout.read_within_limits(listing), str(listing.root), {}
     for video in track(listing.videos, f"hashing {dataset}", len(listing.videos)):
         try:
-            found[video] = digests.of(f"{root}/{video}")
+            found[video] = size_and_digest(digests, f"{root}/{video}", listing.settings.fps)
         except OSError:
             found[video] = 0, UNOPENABLE
     if all(sha256 == UNOPENABLE for _, sha256 in found.values()):
@@ -112,6 +119,14 @@ def build_manifest_with(
     else:
         protocol = GIVEN if any(TEST in clip.subsets for clip in clips) else BY_SOURCE
     return Manifest(protocol, stored.shards if stored else _shard_count(clips), clips)
+
+
+def size_and_digest(digests: DigestMemo, video: str, fps: float | None) -> tuple[int, str]:
+    """Of a video file, or of a folder of frames together with their rate."""
+    if not (fps and Path(video).is_dir()):
+        return digests.of(video)
+    frames = [digests.of(str(file)) for file in frame_files(Path(video))]
+    return sum(size for size, _ in frames), digest(fps, frames)
 
 
 def find_deleted_videos(stored: Manifest, current: Manifest) -> list[str]:

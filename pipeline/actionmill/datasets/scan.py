@@ -1,18 +1,30 @@
-"""Finds the files under a dataset's folder."""
+"""Finds the files under a dataset's folder, and tells the videos from the rest."""
 
 import os
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from actionmill.config.settings import LabelSettings
 from actionmill.errors import InputError
+from actionmill.video.frame_folders import numbered_images
 
+# A file with one of these is a video, if perhaps a damaged one. FFmpeg is asked about the rest.
 VIDEO_SUFFIXES = (
     *(".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc"),
     *(".m2ts", ".m2v", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv"),
     *(".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
 )
+_OTHER_SUFFIXES = {
+    *("csv", "tsv", "txt", "list", "json", "jsonl", "xml", "eaf", "pfsx", "boris", "xlsx", "xls"),
+    *("ods", "md", "pdf", "yaml", "yml", "py", "srt", "vtt", "npy", "npz", "h5", "dvc", "log"),
+    *("jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "heic", "pgm", "ppm", "thm", "xgtf"),
+    *("wav", "mp3", "zip", "rar", "tar", "gz", "7z", "part", "partial", "crdownload"),
+    *("lrv", "lrf"),  # the small copies that action cameras keep beside each video
+}
+_ENOUGH_ALIKE = 20  # after so many equal verdicts on one suffix, its other files are not opened
 
 
 @dataclass(frozen=True)
@@ -20,29 +32,80 @@ class Listing:
     """Sorted paths under `root`, with forward slashes."""
 
     root: Path
-    videos: list[str]
+    videos: list[str]  # files, and folders of numbered frames
     others: list[str]
+    settings: LabelSettings = field(default_factory=LabelSettings)
+    label_file: Path | None = None  # the one that the user chose; a folder means class folders
+    cache: Path | None = None  # a folder in which facts about the videos may be remembered
 
 
-def scan(root: Path) -> Listing:
-    """Lists the files under `root`. Follows symbolic links; skips hidden files and __MACOSX."""
-    listing = Listing(root, [], [])
+def scan(root: Path, settings: LabelSettings | None = None) -> Listing:
+    """Lists the files under `root`. Follows symbolic links; skips hidden files and __MACOSX.
+
+    Folders of numbered images are videos if the settings give their frame rate.
+    """
+    listing = Listing(root, [], [], settings or LabelSettings())
+    verdicts: dict[str, Counter[bool]] = defaultdict(Counter)
     for path in sorted(_walk(str(root), "", frozenset()) if root.is_dir() else []):
-        (listing.videos if path.lower().endswith(VIDEO_SUFFIXES) else listing.others).append(path)
+        (listing.videos if _is_video(root, path, verdicts) else listing.others).append(path)
+    if listing.settings.fps and (folders := _frame_folders(listing)):
+        listing.videos[:] = sorted([*listing.videos, *folders])
+        frames = {f"{folder}/{name}" for folder, names in folders.items() for name in names}
+        listing.others[:] = [path for path in listing.others if path not in frames]
     return listing
 
 
-def find_videos(paths: Iterable[Path]) -> list[Path]:
+def check_frame_rate_given(listing: Listing) -> None:
+    """For a folder in which no video was found."""
+    if folders := _frame_folders(listing):
+        raise InputError(
+            f"{listing.root} holds folders of numbered frames, such as {min(folders)}. Give their "
+            f"frame rate with --fps, or as labels.{listing.root.name}.fps in params.yaml."
+        )
+
+
+def find_videos(paths: Iterable[Path], fps: float | None = None) -> list[Path]:
     """Returns the files given, and the videos under the folders given."""
     videos = []
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
-        found = [path / video for video in scan(path).videos] if path.is_dir() else [path]
-        if not found:
+        if not path.is_dir():
+            videos.append(path)
+        elif (listing := scan(path, LabelSettings(fps=fps))).videos:
+            videos += [path / video for video in listing.videos]
+        elif fps and numbered_images(listing.others):
+            videos.append(path)
+        else:
+            check_frame_rate_given(listing)
             raise InputError(f"There are no videos in {path}.")
-        videos += found
     return videos
+
+
+def _is_video(root: Path, path: str, verdicts: dict[str, Counter[bool]]) -> bool:
+    if path.lower().endswith(VIDEO_SUFFIXES):
+        return True
+    suffix = os.path.splitext(path)[1][1:].lower()  # noqa: PTH122 (a Path for each frame is slow)
+    if suffix in _OTHER_SUFFIXES:
+        return False
+    earlier = verdicts[suffix]
+    if suffix and len(earlier) == 1 and earlier.total() >= _ENOUGH_ALIKE:
+        return True in earlier
+    from actionmill.video.container import is_video  # idle planning must not wait for PyAV
+
+    verdict = is_video(root / path)
+    earlier[verdict] += 1
+    return verdict
+
+
+def _frame_folders(listing: Listing) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for path in listing.others:
+        folder, _, name = path.rpartition("/")
+        names[folder].append(name)
+    with_videos = {"", *(video.rpartition("/")[0] for video in listing.videos)}
+    frames = {each: numbered_images(names[each]) for each in names.keys() - with_videos}
+    return {folder: found for folder, found in frames.items() if found}
 
 
 def fold_name(name: str) -> str:

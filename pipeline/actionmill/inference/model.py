@@ -30,7 +30,8 @@ from actionmill.models.model_settings import AUTO, AUTO_EVENTS
 from actionmill.runtime.devices import Hardware
 from actionmill.storage.model_folder import find_run
 from actionmill.storage.paths import RunFolder
-from actionmill.video.decode import facts_of, frames_to_cache
+from actionmill.video.container import facts_of
+from actionmill.video.decode import frames_to_cache
 from actionmill.video.on_demand import FramesOnDemand
 from actionmill.video.packets import PackedVideo, Video
 from actionmill.video.seeking import frame_times

@@ -14,7 +14,8 @@ from actionmill.errors import printable
 from actionmill.inference.timeline import UNKNOWN, Segment
 from actionmill.inference.timeline_formats import NO_EVENT
 from actionmill.storage.mp4 import at_constant_rate, write_mp4
-from actionmill.video.decode import facts_of, frames_to_cache
+from actionmill.video.container import facts_of
+from actionmill.video.decode import frames_to_cache
 from actionmill.video.flow.methods import Pixels
 
 _CAPS = FrameSettings.model_construct(short_side=1080, max_fps=60)

@@ -5,7 +5,7 @@ import glob
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -100,13 +100,18 @@ def file_digest(path: Path | str) -> str:
 
 
 @contextmanager
-def remembered_digests(memo: Path | None) -> Iterator["DigestMemo"]:
-    """Yields the digests cached in the file `memo`, if one is given, and saves new ones there."""
+def remembered_digests(
+    memo: Path | None, compute: Callable[[str], Any] = file_digest
+) -> Iterator["DigestMemo"]:
+    """Yields the digests cached in the file `memo`, if one is given, and saves new ones there.
+
+    `compute` may give another fact about a file that is slow to find, such as a video's length.
+    """
     known: dict[str, list[Any]] = {}
     with suppress(FileNotFoundError, AttributeError, ValueError):
         stored = read_json(memo) if memo else {}
         known = {path: row for path, row in stored.items() if isinstance(row, list)}
-    digests = DigestMemo(dict(known))
+    digests = DigestMemo(dict(known), compute)
     try:
         yield digests
     finally:
@@ -118,17 +123,19 @@ def remembered_digests(memo: Path | None) -> Iterator["DigestMemo"]:
 class DigestMemo:
     """File digests, computed again only when the file system shows that a file was written."""
 
-    def __init__(self, known: dict[str, list[Any]]) -> None:
-        self.known = known
+    def __init__(
+        self, known: dict[str, list[Any]], compute: Callable[[str], Any] = file_digest
+    ) -> None:
+        self.known, self._compute = known, compute
 
     def only(self, paths: Iterable[str]) -> "DigestMemo":
         return DigestMemo({path: self.known[path] for path in paths if path in self.known})
 
-    def of(self, path: str) -> tuple[int, str]:
+    def of(self, path: str) -> tuple[int, Any]:
         """A file's size and digest."""
         stat = os.stat(path)  # noqa: PTH116 (a Path for each of 260,000 videos takes seconds)
         # The change time reveals a replacement that kept the size and modification time.
         signature = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
         if self.known.get(path, [])[:-1] != signature:
-            self.known[path] = [*signature, file_digest(path)]
+            self.known[path] = [*signature, self._compute(path)]
         return stat.st_size, self.known[path][-1]

@@ -3,45 +3,38 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain, dropwhile, takewhile
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
 import psutil
 from av.container import InputContainer
-from av.stream import Disposition
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
+from actionmill.video.container import (
+    MAX_HOURS,
+    Facts,
+    UnreadableVideo,
+    clock_may_jump,
+    delay_of,
+    facts_of,
+    header_facts,
+    opened,
+    packet_times,
+)
 from actionmill.video.convert import Converter
-from actionmill.video.timing import TimedFrame, at_most, timed
-
-MAX_SIDE, MAX_HOURS = 8192, 24
+from actionmill.video.frame_folders import frame_files
+from actionmill.video.timing import TimedFrame, at_most, between, held_through_gaps, timed
 
 SEEK_FROM_SECONDS = 5
 WITH_TIMES = ("mov", "matroska")
 _WITH_INDEX = (*WITH_TIMES, "avi")  # in other formats a seek may land late
 _SEEK_MARGIN_SECONDS = 5
-
-
-class UnreadableVideo(InputError):
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path} cannot be read: {reason}. Replace or remove it.")
-        self.reason = reason
-
-
-class Facts(NamedTuple):
-    """What a file's header says, which may overstate its length."""
-
-    seconds: float
-    fps: float
-    width: int
-    height: int
 
 
 def read_video(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
@@ -68,27 +61,31 @@ def frames_to_cache(
     start: float | None = None,
     end: float | None = None,
     threads: int = 1,
+    fps: float | None = None,
 ) -> Iterator[TimedFrame]:
-    """The frames from `start` to `end` seconds as BT.601 YUV 4:2:0, within the caps."""
-    origin = None
-    for seconds, image in _decode(path, caps, threads, start or 0, end or np.inf):
+    """The frames from `start` to `end` seconds as BT.601 YUV 4:2:0, within the caps.
+
+    `path` may be a folder of numbered images, which follow each other at `fps`.
+    """
+    origin, span = None, (start or 0, end or np.inf)
+    if fps and path.is_dir():
+        frames = _decode_folder(path, caps, fps, *span)
+    else:
+        frames = _decode(path, caps, threads, *span)
+    for seconds, image in frames:
         origin = seconds if origin is None else origin
         yield TimedFrame(seconds - origin, image)
     if origin is None:
         raise UnreadableVideo(path, f"it has no frame from {start or 0:g} s to {end or 'its end'}")
 
 
-def facts_of(path: Path) -> Facts:
-    with opened(path, threads=1) as (container, stream):
-        return header_facts(container, stream)
-
-
-def verify(path: Path) -> Facts:
+def verify(path: Path, fps: float | None = None) -> Facts:
     """Decodes a video's first frame and its last seconds, where nearly all damage shows."""
-    with opened(path, threads=1) as (container, stream):
-        facts = header_facts(container, stream)
-        deque(frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
-        return facts
+    facts = facts_of(path, fps)
+    if path.is_file():
+        with opened(path, threads=1) as (container, stream):
+            deque(frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
+    return facts
 
 
 def _decode(
@@ -97,53 +94,26 @@ def _decode(
     with opened(path, threads) as (container, stream):
         convert = converter_for(stream, caps)
         frames = frames_from(path, container, stream, start)
-        # The slack keeps a frame whose time, summed in floating point, falls just short.
-        frames = dropwhile(lambda frame: frame.seconds + 1e-6 < start, frames)
-        frames = takewhile(lambda frame: frame.seconds + 1e-6 < end, frames)
-        for seconds, image in at_most(caps.max_fps, frames) if caps else frames:
+        if caps:
+            shown = held_through_gaps(frames, float(stream.time_base or 0), start)
+            frames = at_most(caps.max_fps, between(start, end, shown))
+        for seconds, image in frames:
             yield TimedFrame(seconds, convert(image))
+
+
+def _decode_folder(
+    folder: Path, caps: FrameSettings, fps: float, start: float, end: float
+) -> Iterator[TimedFrame]:
+    files = ((number / fps, file) for number, file in enumerate(frame_files(folder)))
+    convert = Converter(1, caps)
+    for seconds, file in at_most(caps.max_fps, between(start, end, files)):
+        with opened(file, threads=1) as (container, stream):
+            for image in islice(container.decode(stream), 1):
+                yield TimedFrame(seconds, convert(image))
 
 
 def converter_for(stream: VideoStream, caps: FrameSettings | None) -> Converter:
     return Converter(float(stream.sample_aspect_ratio or 1), caps)
-
-
-@contextmanager
-def opened(path: Path, threads: int) -> Iterator[tuple[InputContainer, VideoStream]]:
-    try:
-        if path.stat().st_size == 0:
-            raise UnreadableVideo(path, "the file is empty")
-        # A playlist must not reach the network.
-        with av.open(path, options={"protocol_whitelist": "file"}) as container:
-            stream = container.streams.best("video")
-            if (
-                not isinstance(stream, VideoStream)
-                or stream.disposition & Disposition.attached_pic
-                or stream.codec_context is None
-            ):
-                raise UnreadableVideo(path, "it has no video stream that FFmpeg can decode")
-            facts = header_facts(container, stream)
-            if max(facts.width, facts.height) > MAX_SIDE:
-                raise UnreadableVideo(path, f"a side is over the limit of {MAX_SIDE} pixels")
-            if facts.seconds > 3600 * MAX_HOURS:
-                raise UnreadableVideo(path, f"it is longer than the limit of {MAX_HOURS} hours")
-            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
-            yield container, stream
-    except (av.FFmpegError, OSError) as error:
-        reason = (error.strerror or "unknown error").replace(
-            "Invalid data found when processing input", "it is damaged or is not a video"
-        )
-        raise UnreadableVideo(path, reason) from None
-
-
-def header_facts(container: InputContainer, stream: VideoStream) -> Facts:
-    seconds = (stream.duration or 0) * float(stream.time_base or 0)
-    return Facts(
-        seconds or (container.duration or 0) / av.time_base,
-        float(stream.guessed_rate or stream.average_rate or 25),
-        stream.codec_context.width,
-        stream.codec_context.height,
-    )
 
 
 def frames_from(
@@ -151,7 +121,12 @@ def frames_from(
 ) -> Iterator[TimedFrame]:
     """Frames from `start` seconds at the latest: from the key frame before, if a seek finds it."""
     frames = _checked_frames(path, container, stream)
-    if start < SEEK_FROM_SECONDS or not stream.time_base:
+    delay = delay_of(container, stream)
+    if (
+        start < delay + SEEK_FROM_SECONDS
+        or not stream.time_base
+        or (clock_may_jump(container) and packet_times(path).has_jumps)
+    ):
         yield from frames
         return
     origin = next(frames).image.pts
@@ -159,7 +134,7 @@ def frames_from(
     first = None
     if origin is not None:
         with suppress(av.FFmpegError, UnreadableVideo):
-            container.seek(origin + int((start - margin) / stream.time_base), stream=stream)
+            container.seek(origin + int((start - delay - margin) / stream.time_base), stream=stream)
             frames = _checked_frames(path, container, stream, origin)
             first = next(frames)
     if first and first.image.pts is not None and first.seconds <= start:
@@ -185,9 +160,11 @@ def _checked_frames(
                 damaged = True
 
     step = 1 / header_facts(container, stream).fps
-    last = None
-    for last in timed(images(), float(stream.time_base or 0), step, origin):
-        yield last
+    last, delay, may_jump = None, delay_of(container, stream), clock_may_jump(container)
+    for last in timed(images(), float(stream.time_base or 0), step, origin, may_jump=may_jump):
+        if last.seconds > 3600 * MAX_HOURS:
+            raise UnreadableVideo(path, f"it is longer than the limit of {MAX_HOURS} hours")
+        yield TimedFrame(delay + last.seconds, last.image)
     if last is None:
         raise UnreadableVideo(path, "no frame of it decodes")
     found = last.seconds + max(step, last.image.duration * float(stream.time_base or 0))

@@ -10,7 +10,8 @@ import av
 
 from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
-from actionmill.video.decode import converter_for, header_facts
+from actionmill.video.container import header_facts
+from actionmill.video.decode import converter_for
 from actionmill.video.timing import TimedFrame, at_most, timed
 
 _SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 20, 10
@@ -55,7 +56,13 @@ class LiveSource:
                             yield from stream.decode(packet)
 
                 convert, facts = converter_for(stream, caps), header_facts(container, stream)
-                frames = timed(images(), float(stream.time_base or 0), 1 / facts.fps, is_live=True)
+                frames = timed(
+                    images(),
+                    float(stream.time_base or 0),
+                    1 / facts.fps,
+                    is_live=True,
+                    may_jump=True,
+                )
                 for seconds, image in at_most(caps.max_fps, frames):
                     yield TimedFrame(seconds, convert(image))
         except (av.FFmpegError, OSError) as error:

@@ -9,24 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.config.settings import FrameSettings
-from actionmill.video.decode import (
-    SEEK_FROM_SECONDS,
-    WITH_TIMES,
-    converter_for,
-    frames_from,
-    header_facts,
-    opened,
-)
-from actionmill.video.timing import TimedFrame, at_most
+from actionmill.video.container import delay_of, header_facts, opened
+from actionmill.video.decode import SEEK_FROM_SECONDS, WITH_TIMES, converter_for, frames_from
+from actionmill.video.timing import GAP_SECONDS, TimedFrame, at_most
 
 
 def frame_times(path: Path, caps: FrameSettings) -> NDArray[np.float64] | None:
     """When the frames of `frames_to_cache` are shown, without decoding them.
 
-    None unless the file is whole and its format keeps an index with each frame's time.
+    None unless the file is whole, has no gaps, and keeps an index with each frame's time.
     """
     with opened(path, threads=1) as (container, stream):
         if not container.format.name.startswith(WITH_TIMES) or not stream.time_base:
+            return None
+        if delay_of(container, stream):
             return None
         stamps, tick = [], float(stream.time_base)
         with suppress(av.FFmpegError):
@@ -38,6 +34,8 @@ def frame_times(path: Path, caps: FrameSettings) -> NDArray[np.float64] | None:
         declared = header_facts(container, stream).seconds
     times = tick * (np.unique(stamps) - min(stamps, default=0))
     if not len(times) == len(stamps) > 0 or times[-1] < 0.9 * declared:
+        return None
+    if np.diff(times).max(initial=0) > GAP_SECONDS:
         return None
     return np.array(
         [seconds for seconds, _ in at_most(caps.max_fps, zip(times, times, strict=True))]

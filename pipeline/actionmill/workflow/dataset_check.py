@@ -4,20 +4,24 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import joblib
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.layouts import get_layout
+from actionmill.datasets.labels.reading import chosen_labels, read_labelled_clips, read_labels
+from actionmill.datasets.layouts import get_layout, require_videos
 from actionmill.datasets.recordings import default_model
-from actionmill.datasets.scan import scan
+from actionmill.datasets.scan import Listing, scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.models.model_settings import Model
 from actionmill.runtime.progress import track
 from actionmill.storage.files import file_digest
-from actionmill.video.decode import Facts, UnreadableVideo, verify
+from actionmill.video.container import Facts, UnreadableVideo
+from actionmill.video.decode import verify
 from actionmill.workflow.plan.cost import (
     Machine,
     Workload,
@@ -32,23 +36,31 @@ from actionmill.workflow.plan.cost import (
 )
 from actionmill.workflow.project import current_catalog
 
-_MOST_LISTED = 30
+_MOST_LISTED, _ROWS_SHOWN = 30, 5
 _SOURCES_FOR_ALL_SUBSETS = 3
 
 
-def findings(folder: Path, model_name: str | None) -> Iterator[str]:
+def findings(
+    folder: Path, model_name: str | None, labels: Path | None, given: dict[str, object]
+) -> Iterator[str]:
     """Lines to print, each as soon as it is known. Nothing is written."""
     catalog = current_catalog()
     catalog.model(model_name or "auto")
-    layout, listing = get_layout(folder.absolute().name), scan(folder)
-    if not listing.videos:
-        raise InputError(f"There are no videos in {folder}. It should hold {layout.contents}.")
+    name = folder.absolute().name
+    settings = catalog.params.labels_of(name).model_copy(update=given)
+    layout, listing = get_layout(name), chosen_labels(scan(folder, settings))
+    require_videos(listing)
+    if labels and not labels.exists():
+        raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")
+    listing = replace(listing, label_file=labels or listing.label_file)
     clips, present = layout.read_within_limits(listing), set(listing.videos)
     model_name = model_name or default_model(clips)
     labelled = [clip for clip in clips if clip.stratum]
     videos = sorted({clip.video for clip in labelled} & present)
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        verdicts = pool.map(_verdict, (folder / video for video in videos))
+        verdicts = pool.map(
+            partial(_verdict, fps=settings.fps), (folder / video for video in videos)
+        )
         bar = track(verdicts, "reading", len(videos))
         read = dict(zip(videos, bar, strict=True))
     problems = {c.name: why for c in labelled if (why := _problem(c, read.get(c.video)))}
@@ -61,6 +73,8 @@ def findings(folder: Path, model_name: str | None) -> Iterator[str]:
     subsets = Counter(clip.subsets[0] for clip in usable if clip.subsets[0])
     if len(subsets) > 1:
         yield "Your split: " + ", ".join(f"{count:,} {name}" for name, count in subsets.items())
+    if layout.read_clips is read_labelled_clips:
+        yield from _describe_labels(listing)
     yield from _section("Unreadable or missing", [f"{n}: {why}" for n, why in problems.items()])
     yield from _section("Without a label", [clip.video for clip in clips if not clip.stratum])
     yield from _section("Duplicates", list(map(_describe_copies, copies)))
@@ -71,12 +85,32 @@ def findings(folder: Path, model_name: str | None) -> Iterator[str]:
         return
     if len(counts) < 2:
         raise InputError(f"{folder} has fewer than two classes. It should hold {layout.contents}.")
-    yield from _price(folder, usable, catalog, model_name, len(usable[0].subsets))
+    yield from _price(folder, usable, catalog, model_name, len(usable[0].subsets), settings.fps)
 
 
-def _verdict(path: Path) -> Facts | str:
+def _describe_labels(listing: Listing) -> Iterator[str]:
+    labels, files = read_labels(listing), defaultdict(list)
+    for name, kind in labels.files.items():
+        files[kind].append(name)
+    sources = [
+        f"{', '.join(names[:3])}{f' and {len(names) - 3} more' * (len(names) > 3)} ({kind})"
+        for kind, names in files.items()
+    ]
+    yield f"Labels from: {'; '.join(filter(None, [labels.names, *sources]))}. The first rows:"
+    for row in labels.rows[:_ROWS_SHOWN]:
+        end = "the end" if row.end is None else f"{row.end:g} s"
+        time = "" if row.start is None else f"{row.start:g} s to {end}"
+        cells = row.video, row.label, time, row.subset, row.group and f"group {row.group}"
+        yield "  " + " | ".join(filter(None, cells))
+    yield from _section(
+        "Skipped, as neither video nor labels",
+        [each for each in listing.others if each not in labels.files],
+    )
+
+
+def _verdict(path: Path, fps: float | None) -> Facts | str:
     try:
-        return verify(path)
+        return verify(path, fps)
     except UnreadableVideo as error:
         return error.reason
 
@@ -92,7 +126,7 @@ def _problem(clip: Clip, verdict: Facts | str | None) -> str | None:
 def _copies(folder: Path, clips: Sequence[Clip]) -> list[list[Clip]]:
     """Sets of clips with the same bytes. Only files of equal size are hashed."""
     by_size, by_footage = defaultdict(set), defaultdict(list)
-    for clip in clips:
+    for clip in (clip for clip in clips if (folder / clip.video).is_file()):
         by_size[(folder / clip.video).stat().st_size].add(clip.video)
     digests = {
         v: file_digest(folder / v) for each in by_size.values() if len(each) > 1 for v in each
@@ -136,7 +170,12 @@ def _price_events(seconds: float, model: Model, model_name: str) -> str:
 
 
 def _price(
-    folder: Path, clips: Sequence[Clip], catalog: Catalog, model_name: str, splits: int
+    folder: Path,
+    clips: Sequence[Clip],
+    catalog: Catalog,
+    model_name: str,
+    splits: int,
+    fps: float | None,
 ) -> Iterator[str]:
     from actionmill.runtime.devices import select_hardware  # torch is slow to import
 
@@ -144,7 +183,7 @@ def _price(
     cores, runs = joblib.cpu_count(), len(model.splits or range(splits))
     hardware = select_hardware(params.runtime, model.train.precision, cores)
     machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
-    typical = typical_clip(folder, clips, params.frames)
+    typical = typical_clip(folder, clips, params.frames, fps)
     costs = {"decoding": frame_cache_cost(typical)}
     costs |= {e.stage: e.cache_cost(typical) for e in model.inputs.declared().values() if e.cache}
     if model.is_auto:

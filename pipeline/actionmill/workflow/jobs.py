@@ -79,6 +79,7 @@ class FramesJob(Job):
     clips: list[Clip]
     caps: FrameSettings
     digests: DigestMemo
+    fps: float | None  # of folders of frames
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class WindowsJob(EncodingJob):
     videos: list[Clip]  # one for each content
     caps: FrameSettings
     digests: DigestMemo
+    fps: float | None  # of folders of frames
 
 
 @dataclass(frozen=True)
@@ -212,6 +214,7 @@ class DetectionPageJob(Job):
     files: ReportFiles
     page: Path
     videos: Path | None  # the dataset's folder. Without it, mistakes are named and not shown
+    fps: float | None  # of folders of frames
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actionmill.config.params import read_params
-from actionmill.config.settings import Runtime
-from actionmill.datasets.labels.linked_table import link_beside
-from actionmill.datasets.layouts import RAW, get_layout, is_valid_name
-from actionmill.datasets.scan import scan
+from actionmill.config.settings import LabelSettings, Runtime
+from actionmill.datasets.labels.formats import link_beside
+from actionmill.datasets.labels.reading import chosen_labels
+from actionmill.datasets.layouts import RAW, get_layout, is_valid_name, require_videos
+from actionmill.datasets.scan import Listing, scan
 from actionmill.errors import InputError, printable
 from actionmill.report.text import describe
 from actionmill.storage.files import read_json
@@ -34,31 +35,57 @@ def train(
     labels: PathLike | None = None,
     name: str | None = None,
     project: PathLike | None = None,
+    label_pattern: str | None = None,
+    fps: float | None = None,
 ) -> "TrainedModel":
     """Trains and scores a model on a folder of videos, as `actionmill train` does, and loads it.
 
-    The folder holds a folder for each class, or a labels.csv; `labels` names a table elsewhere.
+    The folder holds a folder for each class, or label files; `labels` chooses one, which may lie
+    elsewhere. `label_pattern` takes the labels from file names, and `fps` reads folders of frames.
     The model is `auto` or, if the table has segments with time between them, `auto-events`.
     """
     from actionmill.inference.model import load
 
     table, folder = (Path(path) if path else None for path in (labels, project))
-    return load(build_report(Path(videos), model, labels=table, name=name, project=folder))
+    return load(
+        build_report(
+            Path(videos),
+            model,
+            labels=table,
+            name=name,
+            project=folder,
+            label_pattern=label_pattern,
+            fps=fps,
+        )
+    )
 
 
 def build_report(
-    videos: Path, model: str | None, *, labels: Path | None, name: str | None, project: Path | None
+    videos: Path,
+    model: str | None,
+    *,
+    labels: Path | None,
+    name: str | None,
+    project: Path | None,
+    label_pattern: str | None,
+    fps: float | None,
 ) -> Path:
     """Builds what is stale, prints the score and the paths, and returns the model's folder."""
+    given = given_settings(label_pattern, fps)
     _check_sources(videos, labels)
     project = _find_project(videos.resolve(), project)
     dataset = _link_videos(videos, project, name)
     link_beside(project / RAW / dataset).unlink(missing_ok=True)
     if labels:
         link_beside(project / RAW / dataset).symlink_to(labels.resolve())
-    experiment = f"{dataset}_{model or _choose_model(project / RAW / dataset)}"
+    if given:
+        projects.set_label_settings(project, dataset, given)
+    params = read_params(project / "params.yaml")
+    listing = chosen_labels(scan(project / RAW / dataset, params.labels_of(dataset)))
+    require_videos(listing)
+    experiment = f"{dataset}_{model or _choose_model(listing)}"
     page = Path("reports", f"{experiment}.html")
-    profile = read_params(project / "params.yaml").runtime.profile
+    profile = params.runtime.profile
     options = [] if profile == Runtime().profile else ["--profile", profile]
     command = [sys.executable, "-m", "snakemake", *options, "--", str(page)]
     if subprocess.run(command, cwd=project, env=os.environ | {FRONT_VARIABLE: "1"}).returncode:
@@ -70,10 +97,18 @@ def build_report(
     return project / "models" / experiment
 
 
-def _choose_model(folder: Path) -> str:
+def given_settings(label_pattern: str | None, fps: float | None) -> dict[str, object]:
+    """Those of a dataset's label settings that the command line gives."""
+    if fps is not None and not 0 < fps <= 100_000:
+        raise InputError(f"--fps is {fps:g}. Give the frames per second, such as 25.")
+    given: dict[str, object] = {"pattern": label_pattern, "fps": fps}
+    return {key: value for key, value in given.items() if value}
+
+
+def _choose_model(listing: Listing) -> str:
     from actionmill.datasets.recordings import default_model  # it imports SciPy
 
-    model = default_model(get_layout(folder.name).read_within_limits(scan(folder)))
+    model = default_model(get_layout(listing.root.name).read_within_limits(listing))
     if model != "auto":
         print(
             f"The labels mark segments with time between them, so this trains {model}, which finds "
@@ -84,12 +119,11 @@ def _choose_model(folder: Path) -> str:
 
 
 def _check_sources(videos: Path, labels: Path | None) -> None:
-    contents = get_layout("").contents
     if not videos.is_dir():
+        contents = get_layout("").contents
         raise InputError(f"There is no folder {videos}. Give one that holds {contents}.")
-    if not scan(videos).videos:
-        raise InputError(f"There are no videos in {videos}. It should hold {contents}.")
-    if labels and not labels.is_file():
+    require_videos(scan(videos, LabelSettings(fps=1)))  # the project may know the real frame rate
+    if labels and not labels.exists():
         raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")
 
 

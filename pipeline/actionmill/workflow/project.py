@@ -13,6 +13,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from actionmill.config.params import read_params
 from actionmill.datasets.layouts import RAW, get_layout
 from actionmill.datasets.manifest import (
     build_manifest,
@@ -136,10 +137,17 @@ def record(names: list[str]) -> None:
     _dvc("repro", *dict.fromkeys(stages), folder=Path())
 
 
+def set_label_settings(project: Path, dataset: str, settings: dict[str, object]) -> None:
+    """Writes what the command line gave into params.yaml, where Snakemake and DVC find it."""
+    with _editing(project / "params.yaml") as params:
+        params["labels"] = params.get("labels") or {}
+        params["labels"].setdefault(dataset, {}).update(settings)
+
+
 def forget(dataset: str) -> list[str]:
     """Drops the videos that are gone from a dataset's manifest, and returns them."""
     stored = load_manifest(dataset)
-    current = build_manifest(dataset, stored)
+    current = build_manifest(dataset, stored, read_params().labels_of(dataset))
     if current is None:
         raise InputError(f"There are no videos in {RAW / dataset}, so its manifest stays as it is.")
     current.write(manifest_path(dataset))

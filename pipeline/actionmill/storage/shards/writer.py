@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from actionmill.storage.files import replacing
 from actionmill.storage.shards.layout import FORMAT, PACKET_COLUMNS, clip_id
-from actionmill.video.decode import UnreadableVideo
+from actionmill.video.container import UnreadableVideo
 from actionmill.video.packets import Packet
 
 _CLIP_RECORD = np.dtype(

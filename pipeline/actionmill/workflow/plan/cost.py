@@ -49,14 +49,16 @@ class Machine(NamedTuple):
         )
 
 
-def typical_clip(folder: Path, clips: Sequence[Clip], caps: FrameSettings) -> TypicalClip:
+def typical_clip(
+    folder: Path, clips: Sequence[Clip], caps: FrameSettings, folder_fps: float | None
+) -> TypicalClip:
     """From the headers of a few of the videos."""
-    from actionmill.video.decode import UnreadableVideo, facts_of  # idle planning must not wait
+    from actionmill.video.container import UnreadableVideo, facts_of  # idle planning must not wait
 
     sampled = []
     for clip in clips[:: 1 + len(clips) // _SAMPLED_CLIPS]:
         with suppress(UnreadableVideo):
-            whole, fps, *size = facts_of(folder / clip.video)
+            whole, fps, *size = facts_of(folder / clip.video, folder_fps)
             seconds = max(0, min(clip.end or whole, whole) - (clip.start or 0))
             aspect, frames = max(size) / max(1, min(size)), 1 + seconds * min(fps, caps.max_fps)
             pixels = aspect * min(*size, caps.short_side) ** 2

@@ -55,7 +55,7 @@ class DatasetPlan:
         self.task: Callable[..., Task[Any]] = partial(Task[Job], forced=forced)
         stored = load_manifest(name)
         with open_digest_cache(name) as self._digests:
-            on_disk = build_manifest_with(self._digests, name, stored)
+            on_disk = build_manifest_with(self._digests, name, stored, params.labels_of(name))
         if stored and on_disk and (gone := find_deleted_videos(stored, on_disk)):
             raise InputError(
                 f"{len(gone)} of the videos in {RAW / name} are gone, such as {gone[0]}. Put them "
@@ -66,6 +66,7 @@ class DatasetPlan:
         if manifest is None:
             raise VideosNeeded(name)
         self.manifest: Manifest = manifest
+        self.fps = params.labels_of(name).fps
         self.has_videos = on_disk is not None
         self._caps = f"{params.frames.short_side}px-{params.frames.max_fps}fps"
         self._derived: dict[object, Cache] = {}
@@ -87,7 +88,7 @@ class DatasetPlan:
         caps, root, tasks = self._params.frames, str(RAW / self.name), []
         for number, clips in enumerate(self._clips_by_shard):
             digests = self._digests.only(f"{root}/{clip.video}" for clip in clips)
-            job = FramesJob(shards.path(number), self.name, clips, caps, digests)
+            job = FramesJob(shards.path(number), self.name, clips, caps, digests, self.fps)
             # Labels and subsets are not in the shards, so changing them decodes nothing.
             key = [caps.model_dump(), [(clip.name, clip.sha256) for clip in clips]]
             tasks.append(self._shard_task(job, key))
@@ -129,7 +130,9 @@ class DatasetPlan:
         for number, videos in enumerate(by_shard):
             digests = self._digests.only(f"{RAW / self.name}/{c.video}" for c in videos.values())
             encoding = shards.path(number), settings, params.runtime, reuse
-            job = WindowsJob(*encoding, self.name, list(videos.values()), params.frames, digests)
+            job = WindowsJob(
+                *encoding, self.name, list(videos.values()), params.frames, digests, self.fps
+            )
             tasks.append(self._shard_task(job, [key, sorted(videos)]))
         return shards, tuple(tasks)
 

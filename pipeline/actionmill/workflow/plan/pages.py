@@ -69,7 +69,7 @@ def experiment_page(plan: Plan) -> Task[Job]:
 
 def _detection_page(plan: Plan, files: ReportFiles) -> Task[Job]:
     page, videos = _page_of(files.summary), RAW / plan.data.name if plan.data.has_videos else None
-    job, stamp = DetectionPageJob(files, page, videos), files.folder / "page.stamp"
+    job, stamp = DetectionPageJob(files, page, videos, plan.data.fps), files.folder / "page.stamp"
     return plan.data.task(job, page, stamp, (page,), keyed_on=None, sources=(plan.report,))
 
 

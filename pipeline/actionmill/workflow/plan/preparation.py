@@ -54,7 +54,7 @@ def check_disk(
     for data in datasets:
         if data.has_videos and (own := [job for job in absent if job.shard.parts[2] == data.name]):
             clips = data.manifest.cached_clips
-            typical = typical_clip(RAW / data.name, clips, caps)
+            typical = typical_clip(RAW / data.name, clips, caps, data.fps)
             for job in own:
                 cost = job.kind.cache_cost if isinstance(job, DerivedJob) else frame_cache_cost
                 needed[job.shard.parent] += (
@@ -118,7 +118,10 @@ def announce_recording(data: DatasetPlan, caps: FrameSettings) -> None:
     if lock.exists() and f"path: data/frames/{data.name}\n" in lock.read_text(encoding="utf-8"):
         return
     clips = data.manifest.cached_clips
-    frames = len(clips) * frame_cache_cost(typical_clip(RAW / data.name, clips, caps)).disk_bytes
+    frames = (
+        len(clips)
+        * frame_cache_cost(typical_clip(RAW / data.name, clips, caps, data.fps)).disk_bytes
+    )
     if frames > _BYTES_WORTH_SAYING:
         print(
             f"DVC will record about {format_bytes(frames)} of {data.name}'s frames, and their "

@@ -11,7 +11,7 @@ from actionmill.errors import InputError
 from actionmill.models.encoders.windows import encode_recording
 from actionmill.runtime.progress import counting
 from actionmill.storage.shards.windows import Windows, read_windows, write_windows
-from actionmill.video.decode import UnreadableVideo, facts_of
+from actionmill.video.container import UnreadableVideo, facts_of
 from actionmill.workflow.jobs import Context, WindowsJob
 from actionmill.workflow.plan.placement import Placement
 from actionmill.workflow.stages.features import load_encoder
@@ -38,11 +38,11 @@ def _encode(job: WindowsJob, videos: Sequence[Clip], cores: int) -> Iterator[tup
     folder, total = RAW / job.dataset, 0.0
     for clip in videos:
         with suppress(UnreadableVideo):
-            total += facts_of(folder / clip.video).seconds
+            total += facts_of(folder / clip.video, job.fps).seconds
 
     def encode(clip: Clip, advance: Callable[[int], None]) -> tuple[str, Windows]:
         whole = clip._replace(start=None, end=None)
-        frames = planned_frames(folder / clip.video, whole, job.caps, job.digests)
+        frames = planned_frames(job, whole)
         try:
             return clip.sha256, Windows(*encode_recording(frames, encoder, lambda: advance(1)))
         except UnreadableVideo as error:
