@@ -3,7 +3,13 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
+import tempfile
 from contextlib import chdir
+from dataclasses import replace
+from importlib.metadata import distribution
+from pathlib import Path
 from unittest import mock
 
 import h5py
@@ -11,13 +17,20 @@ import numpy as np
 import pytest
 import timm
 import torch
+from packaging.requirements import Requirement
+from selenium.webdriver.support.wait import WebDriverWait
 
 import actionmill
+from actionmill.datasets.labels.reading import read_labels
+from actionmill.datasets.scan import scan
 from actionmill.errors import InputError
+from actionmill.inference.export.writer import export
 from actionmill.models.catalog import Catalog
 from actionmill.models.encoders.base import Encoder
 from actionmill.storage.files import read_csv
+from actionmill.storage.model_folder import find_run
 from actionmill.workflow.project import template
+from browser import Browser
 from media import encode_quickly
 from projects import Project, coloured_video
 
@@ -244,3 +257,71 @@ def test_one_command_explains_bad_input(tmp_path):
             actionmill.train(videos, **options)
     links = tmp_path / "actionmill-runs/data/raw"
     assert [(links / name).resolve() for name in ("clips", "clips-2")] == [first, second]
+
+
+def test_wrong_label_is_corrected_on_the_page(project, videos, tmp_path):
+    wrong = "red/red_g0_c1.avi"
+    write_table(
+        videos, videos / "labels.csv", lambda name, label: "blue" if name == wrong else label
+    )
+    project.build(page := REPORT.replace(".json", ".html"))
+    with Browser() as browser:
+        browser.execute_cdp_cmd(
+            "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+        )
+        browser.visit(project.root / page)
+        assert browser.one("#suspects figure code").text == wrong
+        assert browser.each("article:first-of-type figcaption b")[1] == "Where it looked: tiny"
+        assert set(browser.each("video", "e.controls")) == {True}
+        assert (
+            "a thumbnail of one frame scores" in browser.one("#summary").text
+        )  # colour is the class
+        assert "Would more data help? From" in browser.one(".learning").text
+        browser.one("#suspects input").click()
+        browser.one("#save").click()
+        WebDriverWait(browser, 10, 0.1).until(
+            lambda _: (tmp_path / "corrected-labels.csv").exists()
+        )
+        assert browser.get_log("browser") == []
+    rows = read_labels(replace(scan(videos), label_file=tmp_path / "corrected-labels.csv")).rows
+    assert [(row.label, row.group) for row in rows] == [
+        (row.video.split("/")[0], row.video[-9:-7]) for row in rows
+    ]
+    assert len(rows) == 18
+
+
+def test_exported_file_runs_as_the_guide_shows_without_the_training_stack(built, tmp_path):
+    run, clip = find_run(built.root / "models/my_set_auto"), tmp_path / "clip.mp4"
+    list(export(run, tmp_path / "mine.onnx", int8=True, with_flow=True, videos=[]))
+    shutil.copy(built.root / "data/raw/my_set/green/green_g0_c1.avi", clip)
+    guide = (template() / "docs/guides/put-a-model-in-an-application.md").read_text()
+    ten_lines = next(
+        code
+        for code in re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+        if "onnxruntime" in code
+    )
+    assert (
+        len([line for line in ten_lines.splitlines() if line and not line.startswith("import")])
+        <= 10
+    )
+    assert run_with_only(["av", "numpy", "onnxruntime"], ten_lines, tmp_path).startswith("green")
+
+    slim = re.search(r"pip install (av .*)", guide)[1].split()
+    command = "from actionmill.cli.app import app; app('predict mine.onnx clip.mp4 --timeline --csv'.split())"
+    assert ",green," in run_with_only([*slim, "actionmill"], command, tmp_path)
+
+
+def run_with_only(packages, code, folder):
+    """Runs Python with nothing on its path but those packages and what they require."""
+    site = Path(tempfile.mkdtemp(dir=folder))
+    for name in (packages := list(packages)):
+        if name == "actionmill":
+            (site / name).symlink_to(Path(actionmill.__file__).parent)
+            continue
+        needed = map(Requirement, distribution(name).requires or [])
+        packages += {r.name for r in needed if not r.marker or r.marker.evaluate()} - {*packages}
+        for top in {file.parts[0] for file in distribution(name).files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(distribution(name).locate_file(top))
+    command = [sys.executable, "-S", "-c", code]
+    return subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": str(site)}, text=True)

@@ -53,9 +53,6 @@ class EndsInput(Input):
 
     def _test_windows(self, video, clips):
         return [np.arange(2)]
-
-    def _describe_frames(self, test):
-        return "Take the first and the last frame."
 """
 
 

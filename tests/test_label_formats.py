@@ -98,7 +98,7 @@ WITH_SEGMENTS = {
     "timecode.csv": table("In,Out", "00:00:00:10,00:00:02:00", "00:00:03:05,00:00:05:15"),
     "unicode.txt": table("start,end", "0.4,2", "3.2,5.6").replace(",", "\t").encode("utf-16"),
     "book.xlsx": workbook(
-        ["Week 1"],
+        ["Week 1", "", "", ""],
         ["video", "class", "start", "end"],
         ["rec 1", "hop", 0.4, 2],
         ["rec 1", "wave", 3.2, 5.6],

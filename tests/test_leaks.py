@@ -14,7 +14,7 @@ from actionmill.datasets.clips import Clip
 from actionmill.datasets.duplicates.fingerprints import Fingerprints, find_seen_copies
 from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.index import Index, index_files
-from actionmill.datasets.labels.formats import read_labelled_clips
+from actionmill.datasets.labels.reading import read_labelled_clips
 from actionmill.datasets.manifest import Manifest, build_manifest, manifest_path
 from actionmill.datasets.scan import scan
 from actionmill.datasets.splits.protocols import build_index

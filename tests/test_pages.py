@@ -5,19 +5,27 @@ import csv
 import io
 import json
 import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
+from sklearn.metrics import precision_recall_fscore_support
 
 import invented
+from actionmill.inputs.crops import Box
 from actionmill.report import media
+from actionmill.report.advice import HeldOut, thresholds_table
 from actionmill.report.drawing import shorten_label
+from actionmill.report.heat_maps import HeatMap, heat_panel
 from actionmill.report.tables import Table
-from actionmill.storage.files import read_csv
+from actionmill.video.packets import PackedVideo
+from actionmill.video.timing import TimedFrame
 from actionmill.workflow.jobs import Context, OverviewJob
 from actionmill.workflow.stages import overview
 from browser import Browser
@@ -68,13 +76,13 @@ def test_clips_play_beside_what_the_model_saw(project, browser):
     assert_sound(browser, project.root / MINI)
     assert browser.each("article:first-of-type figcaption b") == [
         "The clip",
-        *("Input: super image", "Grad-CAM: spatial"),
-        *("Input: clip", "Grad-CAM: temporal"),
+        *("What it was given: super image", "Where it looked: spatial"),
+        *("What it was given: clip", "Where it looked: temporal"),
     ]
     browser.each("article:first-of-type", "e.scrollIntoView()")
     clips = "article:first-of-type video"
     WebDriverWait(browser, 20, 0.1).until(
-        lambda _: browser.each(clips, "e.played.length && e.videoWidth > 0") == [True] * 3
+        lambda _: browser.each(clips, "e.played.length && e.videoWidth > 0") == [True] * 4
     )
     browser.one("#pause").click()
     assert set(browser.each("video", "e.paused")) == {True}
@@ -92,7 +100,7 @@ def test_flow_is_shown_in_the_colour_of_its_direction(project, browser):
     project.build("reports/drift_own.html")
     browser.visit(project.root / "reports/drift_own.html")
     titles = browser.each("article:first-of-type figcaption b")
-    assert titles == ["The clip", "Input: flow", "Grad-CAM: rgb"]
+    assert titles == ["The clip", "What it was given: flow", "Where it looked: rgb"]
     flow = browser.each("article:first-of-type video", "e.src")[1]
     with av.open(io.BytesIO(base64.b64decode(flow.partition(",")[2]))) as file:
         red, green, blue = next(file.decode()).to_ndarray(format="rgb24").mean((0, 1))
@@ -178,21 +186,91 @@ def test_overview_tells_a_real_lead_from_noise(tmp_path, browser):
     assert browser.each(".claim b") == ["91.5%"]
 
 
-def test_study_has_its_tables_and_figures_as_files(project, browser):
-    study = {"about": HOSTILE[0], "experiments": ["my_set_own", "my_set_mini"], "seeds": [0, 1]}
-    project.set("studies.pair", study)
-    project.set("models.mini.train", UNSURE)
-    rows = project.build("reports/studies/pair.html")["rows"]
-    assert_sound(browser, project.root / "reports/studies/pair.html")
+def test_sweep_gives_a_page_and_tables_for_a_paper(project, browser):
+    sweep = {"train.lr": [1e-6, 0.05], "train.batch_size": [4]}
+    study = {"about": HOSTILE[0], "experiments": ["my_set_own"], "seeds": [0, 1], "sweep": sweep}
+    project.set("studies.rates", study | {"columns": ["top1", "f1", "gmacs"]})
+    rows = project.build("reports/studies/rates.html")["rows"]
+    assert_sound(browser, project.root / "reports/studies/rates.html")
     assert browser.one(".lead").text == HOSTILE[0]
-    folder = project.root / "reports/studies/pair"
-    assert [row["experiment"] for row in rows] == study["experiments"]
-    assert [float(r["Top-1"]) for r in read_csv(folder / "results.csv")] == [
-        r["top1"] for r in rows
+    assert [(row["swept"]["train.lr"], row["chosen"]) for row in rows] == [
+        (1e-6, False),
+        (0.05, True),
     ]
-    assert r"my\_set\_own & my\_set\_mini &" in (folder / "comparisons.tex").read_text()
-    assert {"own  (1)", "mini  (2)"} < set(texts_in((folder / "top1.svg").read_text()))
-    assert {"1", "2"} < set(texts_in((folder / "cost.svg").read_text()))
+    assert rows[1]["val_top1"] > rows[0]["val_top1"]
+    report = project.report(rows[1]["experiment"])
+    assert (report["settings"]["train"]["batch_size"], report["splits"][0]["n_val"] > 0) == (
+        4,
+        True,
+    )
+    assert report["versions"]["torch"] == torch.__version__
+
+    folder = project.root / "reports/studies/rates"
+    table = pd.read_csv(folder / "results.csv")
+    assert list(table["Top-1"]) == pytest.approx([row["top1"] for row in rows])
+    assert set(table.select_dtypes(exclude="number")) == {
+        "Dataset",
+        "Model",
+        "Protocol",
+        "Run",
+        "Chosen",
+    }
+    assert {"train.lr", "1e-06", "0.05"} < set(texts_in((folder / "sweep.svg").read_text()))
+    assert {"own, 0.05, 4  (2)"} < set(texts_in((folder / "top1.svg").read_text()))
+    latex = (folder / "results.tex").read_text()
+    assert (
+        rf"own & 0.05 & 4 & \textbf{{{rows[1]['top1']:.1f}}} $\pm$ {rows[1]['top1_sd']:.1f}$^\dagger$"
+        in latex
+    )
+    assert float(latex.splitlines()[-3].split("&")[-1].strip(" \\")) > 0
+    if shutil.which("pdflatex"):
+        document = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        document += r"\input{results}\input{comparisons}\end{document}"
+        subprocess.run(["pdflatex", "-halt-on-error", document], cwd=folder, check=True)
+
+
+def test_phone_shows_that_a_table_scrolls(tmp_path, browser):
+    browser.visit(invented.page_of(invented.experiment(tmp_path, HOSTILE)), width=390)
+    is_marked = "e.matches('.is-cut') === e.scrollWidth > e.clientWidth + 1"
+    WebDriverWait(browser, 5, 0.1).until(
+        lambda _: set(browser.each(".scrolls", is_marked)) == {True}
+    )
+    assert browser.each(".is-cut .classes")
+
+
+def test_thresholds_reach_their_recall_as_scikit_learn_counts_it():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=200)
+    probabilities = np.round([rng.dirichlet(1 + 2 * np.eye(3)[label]) for label in labels], 2)
+    rows = thresholds_table(HeldOut(probabilities, labels, ""), "abc").rows
+    for label, row in enumerate(rows):
+        passes = probabilities[:, label] >= float(row["Threshold to find 90%"]) - 1e-9
+        precision, recall, *_ = precision_recall_fscore_support(
+            labels == label, passes, average="binary"
+        )
+        assert 0.9 <= recall < 0.95
+        assert row["Precision at 90%"] == pytest.approx(100 * precision)
+
+
+def test_heat_lies_on_the_place_and_the_time_that_it_marks():
+    images = (
+        av.VideoFrame.from_ndarray(np.full((48, 64, 3), 128, np.uint8)).reformat(format="yuv420p")
+        for _ in range(50)
+    )
+    video = PackedVideo.of(TimedFrame(number / 25, image) for number, image in enumerate(images))
+    heat = np.zeros((2, 4, 4), np.float32)
+    heat[1, :2, :2] = 1
+    shown = heat_panel("", video, HeatMap(heat, np.array([0.5, 1.5]), Box(32, 0, 32, 48)))
+    with av.open(io.BytesIO(base64.b64decode(shown.address.partition(",")[2]))) as file:
+        early, *_, late = (frame.to_ndarray(format="rgb24").astype(int) for frame in file.decode())
+    redness = [
+        np.subtract(*frame[y, x, ::2])
+        for frame in (early, late)
+        for y, x in [(30, 150), (170, 240)]
+    ]
+    assert redness == pytest.approx([0, 0, 169, 0], abs=20)
+    assert late[96, 60].mean() < 70  # the left half was not seen
+    assert shown.note == "most at 1.5 s"
 
 
 def test_page_is_built_without_clips_if_shards_and_videos_are_gone(project):

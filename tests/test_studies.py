@@ -1,6 +1,7 @@
 """Every shipped study at reduced size, in which every variant must learn."""
 
 from collections import Counter
+from contextlib import chdir
 from math import comb
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import stand_ins
 from actionmill.models.catalog import Catalog
 from actionmill.storage.files import read_csv
+from actionmill.workflow.plan.study import variants_of
 from actionmill.workflow.project import init, template
 from projects import Project
 
@@ -40,13 +42,13 @@ def clips_tested_in(papers, experiment):
 @pytest.mark.parametrize("name", SHIPPED.studies)
 def test_shipped_study(papers, name):
     study = SHIPPED.studies[name]
-    if len(study.models) > 2:  # a second dataset or seed would show nothing more
-        study = study.model_copy(update={"datasets": study.datasets[:1]})
-        papers.set(f"studies.{name}.datasets", list(study.datasets))
-        papers.set(f"studies.{name}.seeds", None)
+    if len(study.models) > 2 or study.sweep:  # a second dataset or seed would show nothing more
+        study = study.model_copy(update={"datasets": study.datasets[:1], "seeds": None})
+        papers.set(f"studies.{name}", study.model_dump(mode="json"))
     summary = papers.build(f"reports/studies/{name}.json")
     rows = summary["rows"]
-    assert_learned(rows, study.rows)
+    with chdir(papers.root):
+        assert_learned(rows, list(variants_of(name, Catalog())))
     assert all(row["reduced"] and row["published"] is None for row in rows)
     sizes = Counter(clips_tested_in(papers, row["experiment"]) for row in rows).values()
     pairs = sum(size - 1 if study.compare == "first" else comb(size, 2) for size in sizes)
@@ -68,3 +70,9 @@ def test_variants_outside_the_papers(papers):
     experiments = ["hmdb51_hdca-pretrained", "ucf50_hdca+group-kfold"]
     papers.set("studies.more", experiments)
     assert_learned(papers.build("reports/studies/more.json")["rows"], experiments)
+
+
+def test_swept_value_that_the_paper_tried_counts_as_the_papers():
+    assert SHIPPED.model("hdca-no-contrast+options.alpha=0.2") == SHIPPED.model("hdca-alpha0.2")
+    assert SHIPPED.paper("hdca-no-contrast+options.alpha=0.4").claims["hmdb51"] == 77.2
+    assert SHIPPED.paper("hdca+options.alpha=0.33").departures

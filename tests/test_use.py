@@ -2,10 +2,16 @@
 
 import csv
 import io
+import itertools
 import json
+import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
 
 import av
 import ffmpeg
@@ -13,12 +19,19 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from scipy.special import softmax
 from typer.testing import CliRunner
 
 import actionmill
 import stand_ins
 from actionmill.cli.app import app
+from actionmill.config.settings import Fusion, Testing
+from actionmill.datasets.labels.reading import read_labels
+from actionmill.datasets.scan import scan
+from actionmill.evaluation.fusion import fit_fusion
+from actionmill.evaluation.scores import Scores
+from actionmill.inference.export.graph import Graph
+from actionmill.inference.export.networks import fuse
+from actionmill.inference.search import choose_to_label
 from actionmill.inference.timeline import ClipScanner, Segment, Segmenter, Verdict
 from actionmill.report.summary import SplitResult
 from actionmill.storage.files import read_csv
@@ -77,25 +90,101 @@ def test_predictions_equal_the_evaluations(trained, name):
 
 
 @pytest.mark.parametrize("name", [each for each in MODELS if "svm" not in each])
-def test_onnx_and_its_description_give_the_same_prediction(trained, name, tmp_path):
+def test_exported_model_gives_the_same_prediction(trained, name, tmp_path):
     trained.build(f"reports/ucf50_{name}.json")
-    command("export", f"models/ucf50_{name}", "-o", tmp_path / "m.onnx")
-    described, model = (
-        json.loads((tmp_path / "m.json").read_text()),
-        actionmill.load(f"models/ucf50_{name}"),
-    )
-    fusion, names = described["fusion"], list(described["pathways"])
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    logits = session.run([f"{each}_logits" for each in names], model.inputs(RISE))
-    alone = np.array([softmax(each, axis=1).mean(0) for each in logits])
-    if fusion["kind"] == "fitted":
-        fused = np.prod([p ** fusion["weights"][n] for n, p in zip(names, alone, strict=True)], 0)
-    else:
-        fused = alone.mean(0) ** (1 / fusion["temperature"])
-    expected = model.predict(RISE).probabilities
-    expected = [expected[label] for label in described["classes"]]
-    assert fused / fused.sum() == pytest.approx(expected, abs=0.02)
+    printed = command("export", f"models/ucf50_{name}", "-o", tmp_path / "m.onnx").stdout
+    assert re.search(r"On (\d) test clips, \1 get the same label", printed)
+    model, exported = map(actionmill.load, (f"models/ucf50_{name}", tmp_path / "m.onnx"))
+    for video in RISE, FALL:
+        expected = model.predict(video).probabilities
+        assert exported.predict(video).probabilities == pytest.approx(expected, abs=0.05)
     assert "exists already" in command("export", HDCA, "-o", tmp_path / "m.onnx", fails=True).stderr
+
+
+@pytest.mark.parametrize("kind", get_args(Fusion))
+def test_each_fusion_in_onnx(kind, tmp_path):
+    rng, test = np.random.default_rng(0), Testing(clips=4, crops=2)
+    views = {
+        name: rng.dirichlet([1] * 3, (30, clips, 2)).astype(np.float32)
+        for name, clips in [("a", 1), ("b", 4)]
+    }
+    scores = Scores([""] * 30, np.arange(30) % 3, views)
+    fusion, graph = fit_fusion(kind, scores), Graph()
+    first = {name: graph.constant(each[0].reshape(-1, 3)) for name, each in views.items()}
+    graph.output("probabilities", fuse(graph, fusion, first, test), [3])
+    graph.write(tmp_path / "m.onnx", {})
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {})
+    assert found == pytest.approx(fusion.fuse(scores)[0], abs=1e-4)
+
+
+def test_paths_files_and_arrays_agree_also_from_several_threads():
+    model, threads = actionmill.load(HDCA), torch.get_num_threads()
+    expected = [model.predict(video).probabilities for video in (RISE, FALL)]
+    sources = [RISE, io.BytesIO(Path(FALL).read_bytes()), "gone.mp4", actionmill.read_video(FALL)]
+    rise, fall, gone, from_array = model.predict_many(sources, fps=25)
+    assert [rise.probabilities, fall.probabilities] == [
+        pytest.approx(e, abs=1e-4) for e in expected
+    ]
+    assert from_array.probabilities == pytest.approx(expected[1], abs=0.02)
+    assert (gone.label, gone.error.split()[0]) == ("unreadable", "gone.mp4")
+    with ThreadPoolExecutor(4) as pool:
+        assert [each.label for each in pool.map(model.predict, [RISE, FALL] * 8)] == [
+            "Rise",
+            "Fall",
+        ] * 8
+        assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
+    endless = model.predict_many(itertools.repeat(RISE))
+    assert next(endless).label == "Rise"
+
+
+@pytest.mark.parametrize(
+    ("frames", "fps", "message"),
+    [
+        (np.zeros((4, 8, 8, 3), np.uint8), None, "no frame rate"),
+        (np.zeros((4, 8, 8, 3), np.uint8), -1, "fps must be"),
+        (np.zeros((4, 3, 8, 8), np.uint8), 25, r"shape \(frames, height, width, 3\); got uint8"),
+        (np.full((4, 8, 8, 3), 0.5), 25, r"got float64.*255 \* frames"),
+        (io.StringIO("text"), None, "binary mode"),
+    ],
+)
+def test_wrong_frames_are_named(frames, fps, message):
+    with pytest.raises(actionmill.InputError, match=message):
+        actionmill.load(HDCA).predict(frames, fps=fps)
+
+
+def test_class_that_reaches_its_threshold_is_the_answer():
+    probabilities = {"walk": 0.7, "fall": 0.3}
+    answers = [
+        actionmill.Prediction(probabilities, thresholds=given).label
+        for given in ({}, {"fall": 0.2}, {"fall": 0.4}, {"walk": 0.8, "fall": 0.8})
+    ]
+    assert answers == ["walk", "fall", "walk", "unknown"]
+    (entry,) = json.loads(command("predict", HDCA, RISE, "--json", "--threshold", "Fall=0").stdout)
+    assert entry["label"] == "Fall"
+
+
+def test_suggest_writes_a_label_table_of_new_clips(tmp_path):
+    folder = "data/raw/ucf50/UCF50"
+    command("suggest", HDCA, folder, "-o", tmp_path / "next.csv", "--count", 3)
+    listing = replace(scan(Path(folder)), label_file=tmp_path / "next.csv")
+    rows = read_labels(listing).rows
+    assert [row.label for row in rows] == [row.video.partition("/")[0] for row in rows]
+    assert len(rows) == 3
+    assert not {f"UCF50/{row.video}" for row in rows} & actionmill.load(HDCA).card.trained_on.keys()
+    assert {row["labelled_by"] for row in read_csv(tmp_path / "next.csv")} == {"model"}
+
+
+def test_choice_is_of_uncertain_clips_that_differ():
+    probabilities = np.array([[0.5, 0.5], [0.51, 0.49], [0.6, 0.4], [0.99, 0.01]])
+    embeddings = np.array([[1, 0, 0], [1, 0.01, 0], [0, 1, 0], [0, 0, 1]])
+    assert choose_to_label(probabilities, embeddings, 2) == [0, 2]
+
+
+def test_similar_finds_the_moment_in_a_long_video(tmp_path):
+    rise, fall = map(actionmill.read_video, (RISE, FALL))
+    encode(tmp_path / "long.mp4", np.concatenate([fall] * 12 + [rise] * 5 + [fall] * 6))
+    best, *_ = csv.DictReader(io.StringIO(command("similar", HDCA, RISE, tmp_path).stdout))
+    assert 3.8 <= (float(best["start"]) + float(best["end"])) / 2 <= 5.5
 
 
 def test_text_json_and_csv_agree_and_a_bad_file_stops_no_other(trained, tmp_path):

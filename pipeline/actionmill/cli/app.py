@@ -2,7 +2,7 @@
 
 import typer
 
-from actionmill.cli import machine, models, projects, videos
+from actionmill.cli import labelling, machine, models, projects, videos
 from actionmill.runtime import garbage_collection, threads
 
 app = typer.Typer(
@@ -11,7 +11,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in projects, videos, models, machine:
+for group in projects, videos, models, labelling, machine:
     app.add_typer(group.app)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from actionmill.cli.options import Fps
 from actionmill.datasets.scan import find_videos
 from actionmill.errors import InputError, exiting_on_bad_input, printable
 from actionmill.storage.files import check_new_output
@@ -12,13 +13,13 @@ from actionmill.storage.files import check_new_output
 if TYPE_CHECKING:
     from actionmill.cli.printing import Style
 
-ModelFolder = Annotated[Path, typer.Argument(help="Such as models/mine_auto.")]
+ModelFolder = Annotated[Path, typer.Argument(help="Such as models/mine_auto, or mine.onnx.")]
 Videos = Annotated[list[Path], typer.Argument(help="Video files, or folders of them.")]
 Split = Annotated[int | None, typer.Option(help="Whose weights to use; by default the first's.")]
 
 Thresholds = Annotated[
     list[str] | None,
-    typer.Option(help="The least probability of a segment: 0.4 for all, or CLASS=0.4 for one."),
+    typer.Option(help="The least probability of a class: 0.4 for all, or CLASS=0.4 for one."),
 ]
 
 app = typer.Typer()
@@ -48,6 +49,7 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Another file or folder for --render.")
     ] = None,
+    fps: Fps = None,
     split: Split = None,
 ) -> None:
     """Name the action in videos."""
@@ -60,7 +62,7 @@ def predict(
             check_new_output(probabilities, ".csv", option="--probabilities")
         if output and not render:
             raise InputError("--output names the video of --render. For text, use `> FILE`.")
-        files = find_videos(videos)
+        files = find_videos(videos, fps)
         if (as_vtt or as_elan) and len(files) > 1:
             raise InputError(f"--{styles[0]} describes one video. Run it for each of them.")
         from actionmill.cli import predictions
@@ -72,9 +74,9 @@ def predict(
             files,
             style=styles[0],
             top=top,
-            timeline=predictions.Timeline(window, threshold or (), probabilities)
-            if timeline
-            else None,
+            fps=fps,
+            thresholds=threshold or (),
+            timeline=predictions.Timeline(window, probabilities) if timeline else None,
             render_to=(output or Path()) if render else None,
         )
 
@@ -103,15 +105,16 @@ def embed(
     output: Annotated[Path, typer.Option("--output", "-o", help="An .npz or .csv file.")] = Path(
         "embeddings.npz"
     ),
+    fps: Fps = None,
     split: Split = None,
 ) -> None:
     """Write a feature vector for each video."""
     with exiting_on_bad_input():
         check_new_output(output, ".npz", ".csv")
-        files = find_videos(videos)
+        files = find_videos(videos, fps)
         from actionmill.cli import predictions
 
-        predictions.embed(predictions.announced(model, split), files, output)
+        predictions.embed(predictions.announced(model, split), files, output, fps)
 
 
 @app.command()
@@ -121,21 +124,22 @@ def export(
         Path | None, typer.Option("--output", "-o", help="By default <model>.onnx, here.")
     ] = None,
     split: Split = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Write a smaller file.")] = False,
+    flow: Annotated[
+        bool, typer.Option(help="Whether auto keeps its input of optical flow.")
+    ] = True,
+    check: Annotated[
+        list[Path] | None, typer.Option(help="Videos to check it on; by default its test clips.")
+    ] = None,
 ) -> None:
-    """Write a model as ONNX, checked against torch, and its preprocessing as JSON beside it."""
+    """Write the whole model, from frames to probabilities, as one ONNX file."""
     output = output or Path(f"{model.resolve().name}.onnx")
     with exiting_on_bad_input():
         check_new_output(output, ".onnx")
-        check_new_output(output.with_suffix(".json"), ".json")
-        from actionmill.cli import predictions
-        from actionmill.inference import onnx_export
-        from actionmill.inference.network_model import NetworkModel
+        from actionmill.storage.model_folder import find_run
 
-        loaded = predictions.announced(model, split)
-        if not isinstance(loaded, NetworkModel):
-            raise InputError("auto cannot be exported. Use actionmill.load, or train twostream.")
-        error = onnx_export.export(loaded, output)
-    print(
-        printable(f"Wrote {output} and {output.with_suffix('.json')}."),
-        f"ONNX Runtime's probabilities are within {error:.1g} of torch's.",
-    )
+        run, videos = find_run(model, split), find_videos(check or [])
+        from actionmill.inference.export import writer
+
+        for sentence in writer.export(run, output, int8=int8, with_flow=flow, videos=videos):
+            print(printable(sentence))

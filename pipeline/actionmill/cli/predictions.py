@@ -5,37 +5,38 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from actionmill.cli.printing import Row, Style, print_predictions, print_timelines
-from actionmill.datasets.layouts import check_outside_datasets
 from actionmill.errors import InputError, printable
 from actionmill.inference.model import TrainedModel, load
 from actionmill.inference.timeline import Moment, Segment
 from actionmill.inference.timeline_formats import one_at_a_time
 from actionmill.inference.watch import watch as watch_source
 from actionmill.models.card import ALL_CLIPS
-from actionmill.runtime.devices import configure_process
 from actionmill.runtime.progress import track
 from actionmill.storage.files import replacing, write_csv
-from actionmill.storage.mp4 import check_writable
 from actionmill.video.container import UnreadableVideo
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
 class Timeline(NamedTuple):
     window: float | None
-    thresholds: Sequence[str]
     probabilities: Path | None  # a CSV file for every class's probability over time
 
 
 def announced(folder: Path, split: int | None) -> TrainedModel:
     model = load(folder, split)
-    configure_process(model.hardware)
+    if model.hardware:
+        from actionmill.runtime.devices import configure_process
+
+        configure_process(model.hardware)
     calibration = (
         "calibrated on held-out clips"
         if model.calibrated
@@ -70,23 +71,27 @@ def predict(
     *,
     style: Style,
     top: int,
+    fps: float | None,
+    thresholds: Sequence[str],
     timeline: Timeline | None,
     render_to: Path | None,
 ) -> None:
     rendered = _render_targets(videos, render_to) if render_to else {}
     if rendered:  # all go to one folder
+        from actionmill.datasets.layouts import check_outside_datasets
+
         check_outside_datasets(rendered[videos[0]], model.folder, videos[0])
-    over_time: list[list[object]] = []
+    over_time: dict[Path, list[list[object]]] = {video: [] for video in videos}
+    threshold = parse_thresholds(thresholds, model.classes)
 
     def segments_of(video: Path, wanted: Timeline) -> list[Segment]:
         def noted(moment: Moment) -> Moment:
             if wanted.probabilities:
                 row = np.r_[moment.start, moment.end, moment.probabilities].round(4).tolist()
-                over_time.append([str(video), *row])
+                over_time[video].append([str(video), *row])
             return moment
 
-        moments = map(noted, model.moments(video, window=wanted.window))
-        threshold = parse_thresholds(wanted.thresholds, model.classes)
+        moments = map(noted, model.moments(video, window=wanted.window, fps=fps))
         return sorted(model.segments(moments, threshold=threshold))
 
     def rows_of(video: Path) -> list[Row]:
@@ -95,11 +100,12 @@ def predict(
             rows = [segment._asdict() for segment in segments]
             segments = list(one_at_a_time(segments)) if model.has_several_labels else segments
         else:
-            prediction = model.predict(video)
+            prediction = model.predict(video, fps=fps, threshold=threshold)
             segments = [Segment(0, math.inf, prediction.label, prediction.probability)]
             best = prediction.top(max(top, len(prediction.labels)))
             rows = [{"label": label, "probability": p} for label, p in best]
-            if prediction.is_unknown:  # the nearest classes follow
+            if prediction.label != best[0][0]:  # it is unknown, or a threshold has decided
+                rows = [row for row in rows if row["label"] != prediction.label]
                 rows.insert(0, {"label": prediction.label, "probability": prediction.probability})
         if rendered:
             from actionmill.inference.render import render
@@ -108,14 +114,18 @@ def predict(
             print(f"Wrote {printable(str(rendered[video]))}", file=sys.stderr)
         return rows
 
-    batch = _Batch(videos)
+    batch = Batch(model, videos)
     if timeline:
         results = ((video, [Segment(**r) for r in rows]) for video, rows in batch.results(rows_of))
         print_timelines(results, style, model.split)
     else:
         print_predictions(batch.results(rows_of), style, model.split)
     if timeline and timeline.probabilities:
-        write_csv(timeline.probabilities, ["video", "start", "end", *model.classes], over_time)
+        write_csv(
+            timeline.probabilities,
+            ["video", "start", "end", *model.classes],
+            chain(*over_time.values()),
+        )
     batch.check()
 
 
@@ -129,9 +139,11 @@ def watch(model: TrainedModel, source: str, thresholds: Sequence[str]) -> None:
         print(json.dumps(line), flush=True)
 
 
-def embed(model: TrainedModel, videos: Sequence[Path], output: Path) -> None:
-    batch = _Batch(videos)
-    results = track(batch.results(model.embed), "embedding", len(videos))
+def embed(model: TrainedModel, videos: Sequence[Path], output: Path, fps: float | None) -> None:
+    batch = Batch(model, videos)
+    results = track(
+        batch.results(lambda video: model.embed(video, fps=fps)), "embedding", len(videos)
+    )
     if vectors := {str(video): vector for video, vector in results}:
         features = np.stack(list(vectors.values()))
         if output.suffix.lower() == ".csv":
@@ -145,19 +157,20 @@ def embed(model: TrainedModel, videos: Sequence[Path], output: Path) -> None:
     batch.check()
 
 
-class _Batch:
+class Batch(Generic[S]):
     """An unreadable video is reported, and the others go on."""
 
-    def __init__(self, videos: Sequence[Path]) -> None:
+    def __init__(self, model: TrainedModel, videos: Sequence[S]) -> None:
+        self._model = model
         self._videos, self._failures = list(dict.fromkeys(videos)), 0
 
-    def results(self, work: Callable[[Path], T]) -> Iterator[tuple[Path, T]]:
-        for video in self._videos:
-            try:
-                yield video, work(video)
-            except UnreadableVideo as error:
+    def results(self, work: Callable[[S], T]) -> Iterator[tuple[S, T]]:
+        for video, result in zip(self._videos, self._model.map(work, self._videos), strict=True):
+            if isinstance(result, UnreadableVideo):
                 self._failures += 1
-                print(printable(str(error)), file=sys.stderr)
+                print(printable(str(result)), file=sys.stderr)
+            else:
+                yield video, result
 
     def check(self) -> None:
         if self._failures:
@@ -165,6 +178,8 @@ class _Batch:
 
 
 def _render_targets(videos: Sequence[Path], output: Path) -> dict[Path, Path]:
+    from actionmill.storage.mp4 import check_writable
+
     names_a_file = bool(output.suffix) and not output.is_dir()
     if names_a_file and len(videos) > 1:
         raise InputError(

@@ -19,6 +19,7 @@ from actionmill.config.validation import read_yaml, validate
 class Experiments(Settings):
     demo: tuple[str, ...] = ()
     main: tuple[str, ...] = ()
+    compared: tuple[str, ...] = ()  # those of the studies, which need no page of their own
     studies: tuple[str, ...] = ()
 
 
@@ -35,7 +36,7 @@ class Params(Settings):
 
     @property
     def listed(self) -> tuple[str, ...]:
-        return self.experiments.demo + self.experiments.main
+        return self.experiments.demo + self.experiments.main + self.experiments.compared
 
     def labels_of(self, dataset: str) -> LabelSettings:
         return self.labels.get(dataset, LabelSettings())

@@ -1,5 +1,6 @@
 """Typed settings. docs/reference/settings.md describes each one for users."""
 
+import math
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -96,6 +97,7 @@ class Runtime(Settings):
     compile: Literal["auto"] | bool = "auto"
     recompute: Literal["auto"] | bool = "auto"
     workers: Literal["auto"] | NonNegativeInt = "auto"
+    tracking: Literal["mlflow", "wandb"] | None = None  # beside TensorBoard
 
 
 FlowMethod = Literal["tvl1", "farneback"]
@@ -157,6 +159,13 @@ class Testing(Settings):
     enlarge: float = Field(default=1.143, ge=0.5, le=4)
 
 
+Scalar = bool | int | float | str | None
+Column = Literal[
+    "top1", "top5", "mean_class_accuracy", "precision", "recall", "f1", "parameters", "gmacs"
+]
+_MOST_SWEPT = 1000
+
+
 class Study(Settings):
     """Experiments for one table: those listed, and each of `models` on each of `datasets`."""
 
@@ -166,9 +175,15 @@ class Study(Settings):
     models: tuple[str, ...] = ()
     seeds: tuple[NonNegativeInt, ...] | None = Field(default=None, min_length=1)
     compare: Literal["each", "first"] = "each"
+    sweep: dict[str, Annotated[tuple[Scalar, ...], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    choose_best: bool = True  # of a sweep's values, on validation clips that are held out for it
+    columns: tuple[Column, ...] = Field(default=("top1",), min_length=1)  # of the LaTeX table
 
     @property
     def rows(self) -> list[str]:
+        """Before they are crossed with the sweep."""
         crossed = (f"{dataset}_{model}" for dataset in self.datasets for model in self.models)
         return list(dict.fromkeys([*self.experiments, *crossed]))
 
@@ -181,4 +196,6 @@ class Study(Settings):
     def _has_rows(self) -> Self:
         if bool(self.datasets) != bool(self.models) or not self.rows:
             raise ValueError("give `experiments`, or both `datasets` and `models`")
+        if math.prod(map(len, self.sweep.values())) > _MOST_SWEPT:
+            raise ValueError(f"the sweep has over {_MOST_SWEPT} combinations; give fewer values")
         return self

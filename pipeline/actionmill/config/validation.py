@@ -1,6 +1,7 @@
 """Reads YAML into typed settings, and names the key and the remedy when it cannot."""
 
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -64,3 +65,12 @@ def _explain(kind: type[Settings], problem: ErrorDetails, where: tuple[str, ...]
     if isinstance(problem["input"], dict):
         return f"{heading}: {message}."
     return f"{heading} is {problem['input']!r}. {message}."
+
+
+def dotted_keys(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting of a tree with its whole name, such as `train.lr`."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from dotted_keys(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

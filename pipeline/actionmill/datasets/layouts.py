@@ -46,6 +46,11 @@ class Layout:
                 f"params.yaml: labels.{listing.root.name} would change a public dataset. Link its "
                 "folder under another name, and use that."
             )
+        if self.read_clips is not read_labelled_clips and listing.label_file:
+            raise InputError(
+                f"{listing.root.name} is a public dataset with its own labels. For other labels, "
+                "give it another --name."
+            )
         clips = self.read_clips(listing)
         classes = len({label for clip in clips for label in clip.labels or ()})
         for count, limit, what in (

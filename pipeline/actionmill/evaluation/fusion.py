@@ -15,7 +15,7 @@ from actionmill.evaluation.scores import Probabilities, Scores
 # An L2 penalty that keeps the powers near 1 when there are few validation clips.
 _PRIOR_STRENGTH = 1.0
 _WEIGHT_GRID = np.linspace(0, 1, 21)
-_PRODUCTS = ("fitted", "cross-validated")
+PRODUCTS = ("fitted", "cross-validated")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class FittedFusion:
         """(videos, classes), each row summing to one."""
         each = scores.by_pathway()
         weights = np.array([self.stream_weights.get(name, 1) for name in scores.pathways])
-        if self.kind in _PRODUCTS:
+        if self.kind in PRODUCTS:
             return _product(each, weights)
         if self.kind == "max":
             fused = _normalise(each.max(0))
@@ -62,7 +62,7 @@ def fit_fusion(
         return FittedFusion(kind, dict(powers or {}), calibrated=bool(powers))
     if validation is None:
         return FittedFusion(kind)
-    if kind in _PRODUCTS:
+    if kind in PRODUCTS:
         return FittedFusion(kind, fit_powers(validation, balance=balance), calibrated=True)
     weights, fusion = clip_weights(validation.labels, balance=balance), FittedFusion(kind)
     if kind == "weighted":

@@ -34,7 +34,7 @@ def classify(kind: str, classifier: Mapping[str, Any], scores: Scores) -> Probab
 
 def _features(kind: str, classifier: Mapping[str, Any], scores: Scores) -> Array:
     if kind == "conv3d":
-        return _shifted_means(scores)
+        return shifted_means(scores)
     if kind == "bilinear":
         # The kernel of the outer products' square roots. Their inner product is the product of
         # their factors', so no outer product is ever formed.
@@ -91,7 +91,7 @@ def _fit_convolution(
     return start + change.reshape(start.shape), np.zeros(classes)
 
 
-def _shifted_means(scores: Scores) -> Array:
+def shifted_means(scores: Scores) -> Array:
     """For each tap, the mean of the views under it: the convolution and the mean are linear."""
     grid = np.concatenate(np.broadcast_arrays(*scores.pathways.values()), axis=-1)
     padded = np.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))

@@ -2,11 +2,10 @@
 
 import joblib
 import numpy as np
-from numpy.typing import NDArray
 
 from actionmill.config.settings import Runtime
 from actionmill.errors import InputError
-from actionmill.inference.model import Device, PathLike, TrainedModel
+from actionmill.inference.model import Device, TrainedModel
 from actionmill.inference.timeline import Verdict
 from actionmill.inputs.features import FeaturesInput
 from actionmill.models.auto import FeatureTable, LinearHeads
@@ -24,12 +23,12 @@ class EncodersModel(TrainedModel):
     calibrated = True
 
     def __init__(self, run: RunFolder, device: Device) -> None:
-        super().__init__(run, ModelCard.read(run))
+        super().__init__(run.path, ModelCard.read(run))
         self.settings = Model.model_validate(self.card.settings)
         runtime = Runtime(device=device, workers=0)
         self.hardware = select_hardware(runtime, "auto", joblib.cpu_count())
         self.encoders = {
-            name: create_encoder(_as_in_training(each, run), self.hardware.device.type)
+            name: create_encoder(as_in_training(each, run), self.hardware.device.type)
             for name, each in self.settings.inputs.encoders().items()
         }
 
@@ -40,13 +39,14 @@ class AutoModel(EncodersModel):
         self.has_several_labels = self.heads.is_multi_label
         super().__init__(run, device)
 
-    def embed(self, video: PathLike) -> NDArray[np.float32]:
-        return self.heads.embed(self._encode(self._open(video)))[0].astype(np.float32)
-
     def _judge(self, frames: Video) -> Verdict:
         features = self._encode(frames)
         row = self.heads.probabilities(features)[0].astype(np.float32)
-        return Verdict(row, bool(self.heads.is_unknown(features)[0]))
+        return Verdict(
+            row,
+            bool(self.heads.is_unknown(features)[0]),
+            self.heads.embed(features)[0].astype(np.float32),
+        )
 
     def _encode(self, frames: Video) -> FeatureTable:
         return {
@@ -55,7 +55,7 @@ class AutoModel(EncodersModel):
         }
 
 
-def _as_in_training(stored: FeaturesInput, run: RunFolder) -> FeaturesInput:
+def as_in_training(stored: FeaturesInput, run: RunFolder) -> FeaturesInput:
     """Finds a folder of weights in the model's project, and refuses one whose files changed."""
     folders = [project / str(stored.weights) for project in run.path.absolute().parents[2:3]]
     local = [{"weights": str(folder)} for folder in folders if folder.is_dir()]

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from actionmill.errors import InputError
 from actionmill.inference.auto_model import EncodersModel
-from actionmill.inference.model import Device, PathLike, Threshold
+from actionmill.inference.model import Device, Threshold
+from actionmill.inference.sources import Source
 from actionmill.inference.timeline import Moment, Scanner, Segmenter, Verdict
 from actionmill.models.auto_events import EventDetector, Tracker
 from actionmill.models.encoders.base import Encoder, Frames
@@ -25,9 +25,6 @@ class EventsModel(EncodersModel):
         self.detector = EventDetector.read(run)
         super().__init__(run, device)
 
-    def embed(self, video: PathLike) -> NDArray[np.float32]:
-        raise InputError("auto-events describes seconds, not videos. To embed, use the model auto.")
-
     def _judge(self, frames: Video) -> Verdict:
         """Each class's highest probability at any time."""
         scanner, images = self._scanner(None), frames.frames_at(np.arange(len(frames.times)))
@@ -36,8 +33,16 @@ class EventsModel(EncodersModel):
         highest = np.max([moment.probabilities for moment in moments], axis=0)
         return Verdict(highest, bool((highest < self.detector.thresholds).all()))
 
-    def _open(self, video: PathLike, start: float | None = None, end: float | None = None) -> Video:
-        return super()._open(video, start or 0, end)  # it reads every second, so it never seeks
+    def _open(
+        self,
+        video: Source,
+        start: float | None = None,
+        end: float | None = None,
+        fps: float | None = None,
+    ) -> Video:
+        return super()._open(
+            video, start or 0, end, fps
+        )  # it reads every second, so it never seeks
 
     def _scanner(self, window: float | None) -> Scanner:
         if window:

@@ -2,11 +2,16 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +20,7 @@ from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError, suggest
 from actionmill.evaluation.metrics import MULTI_LABEL_THRESHOLD
 from actionmill.evaluation.scores import Probabilities
+from actionmill.inference.sources import Source, frames_of
 from actionmill.inference.stream import Stream
 from actionmill.inference.timeline import (
     UNKNOWN,
@@ -27,19 +33,24 @@ from actionmill.inference.timeline import (
 )
 from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
-from actionmill.runtime.devices import Hardware
+from actionmill.runtime.threads import limit_this_thread, usable_cores
 from actionmill.storage.model_folder import find_run
-from actionmill.storage.paths import RunFolder
-from actionmill.video.container import facts_of
-from actionmill.video.decode import frames_to_cache
+from actionmill.video.container import UnreadableVideo, facts_of
 from actionmill.video.on_demand import FramesOnDemand
 from actionmill.video.packets import PackedVideo, Video
 from actionmill.video.seeking import frame_times
 
+if TYPE_CHECKING:
+    from actionmill.runtime.devices import Hardware
+
+S = TypeVar("S")
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Threshold = float | Mapping[str, float] | None
 
+UNREADABLE = "unreadable"
+_MOST_WORKERS = 4  # each holds a video and its activations
 _WINDOW_SECONDS = (1, 10)  # the bounds of the default
 # Seeking changes the codec's noise, so it is kept for videos far longer than the model's clips.
 _SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS = 120, 10
@@ -49,23 +60,33 @@ _SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS = 120, 10
 class Prediction:
     probabilities: dict[str, float]  # of every class, the most probable first
     is_unknown: bool = False  # whether the clip is unlike all that the model was trained on
+    error: str | None = None  # from `predict_many`: why the video could not be read
+    thresholds: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
-        return UNKNOWN if self.is_unknown else next(iter(self.probabilities))
+        """The most probable class, unless thresholds were given.
+
+        Then a class that reaches its own threshold comes first, and one below it is passed over.
+        """
+        if self.error or self.is_unknown:
+            return UNREADABLE if self.error else UNKNOWN
+        reached = [label for label in self.labels if label in self.thresholds]
+        without_one = (label for label in self.probabilities if label not in self.thresholds)
+        return next(chain(reached, without_one), UNKNOWN)
 
     @property
     def probability(self) -> float:
-        """Of the most probable class."""
-        return next(iter(self.probabilities.values()))
+        """Of `label` or, if that is unknown, of the most probable class."""
+        return self.probabilities.get(self.label, max(self.probabilities.values(), default=0))
 
     @property
     def labels(self) -> list[str]:
-        """The classes that are more likely than not. There may be several, or none."""
+        """The classes that reach their threshold, by default one half. There may be none."""
         return [
             label
             for label, probability in self.probabilities.items()
-            if probability > MULTI_LABEL_THRESHOLD
+            if probability >= self.thresholds.get(label, MULTI_LABEL_THRESHOLD)
         ]
 
     def top(self, count: int) -> list[tuple[str, float]]:
@@ -73,7 +94,20 @@ class Prediction:
 
 
 def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -> "TrainedModel":
-    """The model in `models/<dataset>_<model>`: that of `split`, by default the first."""
+    """The model in `models/<dataset>_<model>`: that of `split`, by default the first.
+
+    `path` may also be a file that `actionmill export` wrote.
+    """
+    if Path(path).is_file() or Path(path).suffix.lower() == ".onnx":
+        from actionmill.inference.onnx_model import OnnxModel
+
+        if not Path(path).is_file():
+            raise InputError(f"There is no file {path}. Write it with `actionmill export`.")
+        return OnnxModel(Path(path), device)
+    if not find_spec("torch"):
+        raise InputError(
+            f"{path} needs the full install. Here, load a file from `actionmill export`."
+        )
     run = find_run(Path(path), split)
     network = ModelCard.read(run).settings["network"]
     if network == AUTO_EVENTS:
@@ -90,26 +124,114 @@ def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -
 
 
 class TrainedModel(ABC):
+    """Several threads may call one model at once.
+
+    A video is a path, a file that is open in binary mode, or uint8 RGB frames (T, H, W, 3). `fps`
+    is the frame rate of such frames, or of a folder of numbered images.
+    """
+
     calibrated: bool
-    hardware: Hardware
+    hardware: "Hardware | None" = None  # an exported model leaves that to ONNX Runtime
     finds_events = False
     has_several_labels = False  # whether each class has a probability of its own
 
-    def __init__(self, run: RunFolder, card: ModelCard) -> None:
-        self.folder, self.card = run.path, card
+    def __init__(self, path: Path, card: ModelCard) -> None:
+        self.folder, self.card = path, card
         self.classes, self.split = card.classes, card.split
         self.caps = FrameSettings.model_validate(card.frames)
 
     def predict(
-        self, video: PathLike, *, start: float | None = None, end: float | None = None
+        self,
+        video: Source,
+        *,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        threshold: Threshold = None,
     ) -> Prediction:
         """The action in a video, or in its segment from `start` to `end` seconds."""
-        row, is_unknown = self._judge(self._open(video, start, end))
+        thresholds = self._given_thresholds(threshold)
+        row, is_unknown, _ = self.judge(video, fps=fps, start=start, end=end)
         order = np.argsort(-row, kind="stable")
-        return Prediction({self.classes[n]: float(row[n]) for n in order}, is_unknown)
+        return Prediction(
+            {self.classes[n]: float(row[n]) for n in order}, is_unknown, None, thresholds
+        )
+
+    def predict_many(
+        self, videos: Iterable[Source], *, fps: float | None = None, threshold: Threshold = None
+    ) -> Iterator[Prediction]:
+        """Yields in order, and works a few videos ahead. An unreadable one gets an `error`."""
+        if isinstance(videos, str | os.PathLike):
+            raise InputError("predict_many takes a list of videos. For one, use predict.")
+        for result in self.map(
+            lambda video: self.predict(video, fps=fps, threshold=threshold), videos
+        ):
+            yield Prediction({}, error=str(result)) if isinstance(result, InputError) else result
+
+    def embed(self, video: Source, *, fps: float | None = None) -> NDArray[np.float32]:
+        """One feature vector for the video."""
+        self.require_embeddings()
+        return np.asarray(self.judge(video, fps=fps).embedding, np.float32)
+
+    def require_embeddings(self) -> None:
+        if self.finds_events:
+            raise InputError(
+                "auto-events describes seconds, not clips. Use the model auto for this."
+            )
+
+    def judge(
+        self,
+        video: Source,
+        *,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> Verdict:
+        """The probabilities in the order of `classes`, and the feature vector, from one pass."""
+        return self._judge(self._open(video, start, end, fps))
+
+    def map(self, work: Callable[[S], T], videos: Iterable[S]) -> Iterator[T | UnreadableVideo]:
+        """Does `work` on several videos side by side, which beats several cores on each."""
+
+        def attempt(video: S) -> T | UnreadableVideo:
+            try:
+                return work(video)
+            except UnreadableVideo as error:
+                return error
+
+        videos = iter(videos)
+        first = list(islice(videos, 2))
+        if len(first) < 2:
+            yield from map(attempt, first)
+            return
+        with self._workers() as (pool, count):
+            running: deque[Future[T | UnreadableVideo]] = deque()
+            for video in chain(first, videos):
+                running.append(pool.submit(attempt, video))
+                if len(running) > 2 * count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    @contextmanager
+    def _workers(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
+        count = min(usable_cores(), _MOST_WORKERS) if self.hardware else 2
+        share = max(1, usable_cores() // count)
+        pool = ThreadPoolExecutor(
+            count, initializer=partial(limit_this_thread, share) if self.hardware else None
+        )
+        try:
+            yield pool, count
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def timeline(
-        self, video: PathLike, *, window: float | None = None, threshold: Threshold = None
+        self,
+        video: Source,
+        *,
+        window: float | None = None,
+        threshold: Threshold = None,
+        fps: float | None = None,
     ) -> Iterator[Segment]:
         """Labelled segments of a long video, in the order in which they end.
 
@@ -117,12 +239,14 @@ class TrainedModel(ABC):
         than `threshold`, by default halfway between chance and certainty, the label is `unknown`.
         `auto-events` gives only the events. `threshold` may map some classes to their own.
         """
-        return self.segments(self.moments(video, window=window), threshold=threshold)
+        return self.segments(self.moments(video, window=window, fps=fps), threshold=threshold)
 
-    def moments(self, video: PathLike, *, window: float | None = None) -> Iterator[Moment]:
+    def moments(
+        self, video: Source, *, window: float | None = None, fps: float | None = None
+    ) -> Iterator[Moment]:
         """Every class's probability over time, in the order of `classes`."""
         scanner = self._scanner(window)
-        for frame in frames_to_cache(Path(video), self.caps, threads=0):
+        for frame in frames_of(video, self.caps, fps=fps):
             yield from scanner.push(frame)
         yield from scanner.finish()
 
@@ -153,7 +277,11 @@ class TrainedModel(ABC):
         shortest = [1] * count if self.has_several_labels else None
         return Segmenter(self.classes, self._thresholds(threshold, usual), shortest)
 
-    def _thresholds(self, given: Threshold, usual: Probabilities) -> Probabilities:
+    def _thresholds(self, threshold: Threshold, usual: Probabilities) -> Probabilities:
+        given = self._given_thresholds(threshold)
+        return np.array([given.get(*each) for each in zip(self.classes, usual, strict=True)])
+
+    def _given_thresholds(self, given: Threshold) -> Mapping[str, float]:
         if not isinstance(given, Mapping):
             given = {} if given is None else dict.fromkeys(self.classes, given)
         for label, value in given.items():
@@ -163,18 +291,26 @@ class TrainedModel(ABC):
                 )
             if not 0 <= value <= 1:
                 raise InputError(f"A threshold is a probability from 0 to 1; got {value}.")
-        return np.array([given.get(*each) for each in zip(self.classes, usual, strict=True)])
-
-    @abstractmethod
-    def embed(self, video: PathLike) -> NDArray[np.float32]:
-        """One feature vector for the video."""
+        return given
 
     @abstractmethod
     def _judge(self, frames: Video) -> Verdict: ...
 
-    def _open(self, video: PathLike, start: float | None = None, end: float | None = None) -> Video:
-        path, long = Path(video), max(_SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS * self.card.clip_seconds)
-        is_long = start is None and end is None and facts_of(path).seconds > long
-        if is_long and (times := frame_times(path, self.caps)) is not None:
-            return FramesOnDemand(path, self.caps, times)
-        return PackedVideo.of(frames_to_cache(path, self.caps, start=start, end=end, threads=0))
+    def _open(
+        self,
+        video: Source,
+        start: float | None = None,
+        end: float | None = None,
+        fps: float | None = None,
+    ) -> Video:
+        if (
+            isinstance(video, str | os.PathLike)
+            and start is None
+            and end is None
+            and Path(video).is_file()
+        ):
+            long = max(_SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS * self.card.clip_seconds)
+            is_long = facts_of(path := Path(video)).seconds > long
+            if is_long and (times := frame_times(path, self.caps)) is not None:
+                return FramesOnDemand(path, self.caps, times)
+        return PackedVideo.of(frames_of(video, self.caps, fps=fps, start=start, end=end))

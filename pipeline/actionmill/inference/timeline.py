@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from actionmill.evaluation.scores import Probabilities
 from actionmill.video.timing import TimedFrame
@@ -19,6 +20,7 @@ UNKNOWN = "unknown"
 class Verdict(NamedTuple):
     probabilities: Probabilities  # (classes,)
     is_unknown: bool = False
+    embedding: NDArray[np.float32] | None = None
 
 
 class Moment(NamedTuple):
@@ -81,7 +83,7 @@ class ClipScanner:
         verdict = self._judge_held()
         if self._last:
             yield self._advance(self._start + self._window / 2, verdict)
-        yield Moment(self._start, end, *verdict)
+        yield Moment(self._start, end, *verdict[:2])
 
     def _advance(self, end: float, verdict: Verdict) -> Moment:
         last = self._last or verdict

@@ -6,12 +6,13 @@ Planning reads these classes, so they import torch and the video libraries only 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from actionmill.config.settings import Settings, Testing
+from actionmill.errors import InputError
 from actionmill.inputs.crops import Box, multi_scale, padded, scale_jitter
 from actionmill.video import sampling
 from actionmill.video.sizes import even
@@ -115,7 +116,7 @@ class Input(Settings):
 
     def batch(self, samples: Packed) -> Tensor:
         """The network's input, (N, *shape), for a batch of samples."""
-        return self._assemble(self._normalise(samples))
+        return self.assemble(self._normalise(samples))
 
     def views(self, video: Video, test: Testing) -> Views:
         import torch
@@ -141,7 +142,7 @@ class Input(Settings):
         side, long_axis = min(height, width), -2 if width > height else -3
         starts = 2 * np.rint(sampling.evenly(abs(width - height), crops) / 2).astype(int)
         cropped = torch.stack([values.narrow(long_axis, start, side) for start in starts], dim=1)
-        return self._assemble(cropped.flatten(0, 1).movedim(-1, -3))
+        return self.assemble(cropped.flatten(0, 1).movedim(-1, -3))
 
     def preview(self, sample: Tensor) -> tuple[list[Pixels], str]:
         """One sample as uint8 RGB images (H, W, 3) for a page, and their caption."""
@@ -149,13 +150,17 @@ class Input(Settings):
 
         return pixels.as_images(sample, pixels.MEAN, pixels.STD), f"{self.frames} × {self.size} px"
 
-    def describe(self, test: Testing) -> dict[str, Any]:
-        """How a program without actionmill prepares this input for an exported model."""
-        from actionmill.inputs import pixels
+    def central_moments(self, video: Video, cached: Video) -> sampling.Times:
+        """When the frames of the central view are shown in `video`, the source of `cached`."""
+        return cached.times[self._test_windows(cached, 1)[0]]
 
-        colours = "Take RGB from 0 to 1, less `mean`, over `std`."
-        steps = [self._describe_frames(test), self._describe_crop(test), colours]
-        return {"steps": steps + self._describe_assembly(), "mean": pixels.MEAN, "std": pixels.STD}
+    def heat_by_frame(self, heat: Tensor, sample: Tensor) -> Tensor:
+        """A map (steps, h, w) over one sample, as maps over the frames that it was made from."""
+        return heat
+
+    def test_plan(self, clips: int) -> sampling.Plan:
+        """The frames of `_test_windows`, as (windows, frames, 3), for an exported model."""
+        raise InputError(f"{type(self).__name__} has no test_plan, so it cannot be exported.")
 
     @abstractmethod
     def _training_frames(self, video: Video, rng: np.random.Generator) -> Indices:
@@ -164,10 +169,6 @@ class Input(Settings):
     @abstractmethod
     def _test_windows(self, video: Video, clips: int) -> list[Indices]:
         """The same for each of the `clips` test views in time; one window may serve for all."""
-
-    @abstractmethod
-    def _describe_frames(self, test: Testing) -> str:
-        """Which frames `_test_windows` takes, as a sentence."""
 
     def _random_crop(self, video: Video, rng: np.random.Generator) -> Box:
         if self.crop == "whole":
@@ -189,18 +190,6 @@ class Input(Settings):
 
         return pixels.normalised_rgb(packed)
 
-    def _assemble(self, values: Tensor) -> Tensor:
+    def assemble(self, values: Tensor) -> Tensor:
         """From (N, T, channels, H, W) to what the network takes."""
         return values.transpose(1, 2)
-
-    def _describe_crop(self, test: Testing) -> str:
-        side = even(self.size * test.enlarge)
-        if self.sees_whole_frame:
-            return f"Squeeze to {side}×{side}."
-        return (
-            f"Scale the short side to {side}, and take {test.crops} square crop(s), spread evenly "
-            "along the long side; one alone is centred."
-        )
-
-    def _describe_assembly(self) -> list[str]:
-        return ["Order the axes as view, colour, time, height, width."]

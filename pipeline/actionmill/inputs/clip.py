@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from actionmill.config.settings import Settings, Share, Testing
+from actionmill.config.settings import Settings, Share
 from actionmill.inputs.base import Input
 from actionmill.video import sampling
 
@@ -77,33 +77,19 @@ class ClipInput(Input):
         return sampling.window(video.times, start, self.seconds, self.frames)
 
     def _test_windows(self, video: Video, clips: int) -> list[Indices]:
-        starts = sampling.spread_starts(video.times, self.seconds, clips)
-        return [sampling.window(video.times, start, self.seconds, self.frames) for start in starts]
+        return list(sampling.planned(video.times, self.test_plan(clips)))
 
-    def _assemble(self, values: Tensor) -> Tensor:
+    def assemble(self, values: Tensor) -> Tensor:
         if self.differences:
             values = values.diff(dim=1, append=values[:, -1:])
             if self.differences == "magnitude":
                 grey = values.abs().mean(2, keepdim=True)
                 values = (grey - grey.mean((1, 2, 3, 4), keepdim=True)).repeat(1, 1, 3, 1, 1)
             values /= values.std((1, 2, 3, 4), keepdim=True) + _NOISE_FLOOR
-        return super()._assemble(values)
+        return super().assemble(values)
 
-    def _describe_frames(self, test: Testing) -> str:
-        return (
-            f"Take {test.clips} clip(s) of {self.seconds} s, spread evenly from start to end, "
-            f"each of {self.frames} frames at equal steps. Past the end, repeat the last frame."
+    def test_plan(self, clips: int) -> sampling.Plan:
+        offsets = np.arange(self.frames) * self.seconds / self.frames
+        return np.stack(
+            np.broadcast_arrays(sampling.evenly(1, clips)[:, None], self.seconds, offsets), -1
         )
-
-    def _describe_assembly(self) -> list[str]:
-        if not self.differences:
-            return super()._describe_assembly()
-        magnitude = (
-            "Set each colour to the three's mean absolute value, less the clip's mean of that."
-        )
-        return [
-            "Replace each frame by its change to the next, and the last by zero.",
-            *[magnitude] * (self.differences == "magnitude"),
-            f"Divide by {_NOISE_FLOOR} plus the standard deviation of the whole clip.",
-            *super()._describe_assembly(),
-        ]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from actionmill.config.settings import FlowCache, FlowMethod, Testing
+from actionmill.config.settings import FlowCache, FlowMethod
 from actionmill.inputs.base import CacheCost, Input, Size, TypicalClip
 from actionmill.inputs.crops import Box
 from actionmill.video import sampling
@@ -87,18 +87,25 @@ class FlowInput(Input):
         fast = max(np.quantile(np.linalg.norm(fields, axis=-1), 0.99), 1 / FLOW_UNIT)
         return [colour_coded(field, float(fast)) for field in fields], "hue is direction"
 
-    def describe(self, test: Testing) -> dict[str, Any]:
-        from actionmill.inputs.pixels import FLOW_UNIT
-        from actionmill.video.flow.flow_cache import BOUND
+    def heat_by_frame(self, heat: Tensor, sample: Tensor) -> Tensor:
+        """A stack has one map. Each field gets it only where that field moves."""
+        from torch.nn import functional
 
-        steps = [
-            self._describe_frames(test),
-            f"Clip it to ±{BOUND} pixels.",
-            f"{self._describe_crop(test)} Scale the vectors alike.",
-            f"Divide by {FLOW_UNIT:g}." + " Take off each plane's mean." * self.remove_mean,
-            "Order the axes as view, channel (x1, y1, x2, y2, ...), stack, height, width.",
-        ]
-        return {"steps": steps}
+        speed = sample[:, 0].unflatten(0, (-1, 2)).norm(dim=1)
+        moving = (speed / speed.quantile(0.97).clamp_min(1e-3)).clamp_max(1)
+        heat = moving * functional.interpolate(heat[None, :1], speed.shape[1:], mode="bilinear")[0]
+        return heat / heat.max().clamp_min(1e-6)
+
+    def test_fields(self, frames: Video, stacks: int) -> np.typing.NDArray[np.float32]:
+        """The test views' fields (stacks × frames, 2, H, W) in pixels, for an exported model."""
+        from actionmill.video.flow import flow_cache
+
+        flow = self.as_cached(frames, threads=1)
+        fields, rows = np.unique(
+            np.concatenate(self._test_windows(flow, stacks)), return_inverse=True
+        )
+        codes = np.array([flow_cache.codes_of(each) for each in flow.frames_at(fields)], np.float32)
+        return ((codes[rows] - flow_cache.ZERO) * flow_cache.PIXELS_PER_CODE).astype(np.float32)
 
     def _training_frames(self, video: Video, rng: np.random.Generator) -> Indices:
         places = (np.arange(self.segments) + rng.random(self.segments)) / self.segments
@@ -106,15 +113,6 @@ class FlowInput(Input):
 
     def _test_windows(self, video: Video, clips: int) -> list[Indices]:
         return sampling.unbroken_runs(video.times, self.frames, (np.arange(clips) + 0.5) / clips)
-
-    def _describe_frames(self, test: Testing) -> str:
-        pairs = (
-            f"between frames {self.step} s apart, at a short side of {self.cache.side}; take "
-            f"{test.clips} stack(s) of {self.frames} neighbouring fields, spread over the video"
-            if self.step
-            else f"between the middle frames of {self.frames + 1} equal parts of the video"
-        )
-        return f"Compute {self.method} flow on grey frames, {pairs}."
 
     def _read(self, video: Video, indices: Indices, box: Box, size: Size, flip: bool) -> Packed:
         from actionmill.inputs import pixels
@@ -126,7 +124,7 @@ class FlowInput(Input):
 
         return pixels.normalised_flow(packed)
 
-    def _assemble(self, values: Tensor) -> Tensor:
+    def assemble(self, values: Tensor) -> Tensor:
         if self.remove_mean:
             values = values - values.mean((-2, -1), keepdim=True)
         return values.unflatten(1, (-1, self.frames)).flatten(2, 3).transpose(1, 2)

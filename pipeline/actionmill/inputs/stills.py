@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actionmill.config.settings import Testing
 from actionmill.inputs.base import CacheCost, Input, TypicalClip
 from actionmill.video import sampling
 
@@ -48,5 +47,8 @@ class StillsInput(Input):
     def _test_windows(self, video: Video, clips: int) -> list[Indices]:
         return [np.arange(len(video.times))]
 
-    def _describe_frames(self, test: Testing) -> str:
-        return f"Take the middle frame of each of {self.frames} equal parts of the video."
+    def central_moments(self, video: Video, cached: Video) -> sampling.Times:
+        return video.times[sampling.spread(video.times, self.frames)]
+
+    def test_plan(self, clips: int) -> sampling.Plan:
+        return sampling.spread_plan(self.frames)[None]

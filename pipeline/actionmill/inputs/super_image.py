@@ -20,13 +20,17 @@ class SuperImageInput(StillsInput):
     def _rows(self) -> int:
         return math.ceil(math.sqrt(self.frames))
 
-    def _assemble(self, values: Tensor) -> Tensor:
+    def heat_by_frame(self, heat: Tensor, sample: Tensor) -> Tensor:
+        from torch.nn import functional
+
+        rows, side = self._rows, 16
+        grid = functional.interpolate(heat[None], (rows * side,) * 2, mode="bilinear")[0, 0]
+        return grid.view(rows, side, rows, side).transpose(1, 2).flatten(0, 1)[: self.frames]
+
+    def assemble(self, values: Tensor) -> Tensor:
         from torch.nn import functional
 
         (count, tiles, channels, height, width), rows = values.shape, self._rows
         padded = functional.pad(values, (0, 0, 0, 0, 0, 0, 0, rows**2 - tiles))
         grid = padded.unflatten(1, (rows, rows)).permute(0, 3, 1, 4, 2, 5)
         return grid.reshape(count, channels, rows * height, rows * width)
-
-    def _describe_assembly(self) -> list[str]:
-        return ["Lay the frames out row by row in a square grid, and fill the rest with zeros."]

@@ -1,31 +1,30 @@
 """Lays params.yaml over the built-in recipes, and checks every model before any job starts."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import Field
 
 from actionmill.config.params import read_params
 from actionmill.config.settings import (
     FrameSettings,
-    Protocol,
     Settings,
     Study,
 )
-from actionmill.config.validation import S, read_yaml, validate
+from actionmill.config.validation import S, dotted_keys, read_yaml, validate
 from actionmill.errors import InputError, suggest
 from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
+from actionmill.models.suffixes import changes_by
 
 Tree = dict[str, Any]
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
-_SEED = re.compile(r"seed(\d+)")
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Catalog:
             self.model(name)
         self.studies = {
             name: validate(Study, study, ("studies", name))
-            for name, study in self.params.studies.items()
+            for name, study in (_recipes()["studies"] | self.params.studies).items()
         }
 
     @property
@@ -71,33 +70,27 @@ class Catalog:
         published = [n for n in lineage if n in _recipes()["published"]]
         if not published:
             return None
-        ours, theirs = (
-            dict(_leaves({"frames": frames.model_dump(), **model.model_dump(exclude=_FREE)}))
-            for frames, model in [
-                (self.params.frames, self.model(name, dataset)),
-                (FrameSettings(), self._resolve(published[0], dataset, {}, {})),
-            ]
-        )
-        departures = tuple(
-            f"{key} is {value}, not {theirs.get(key)}"
-            for key, value in ours.items()
-            if value != theirs.get(key)
-        )
-        protocol = _recipes()["protocols"][published[-1]]
-        return Paper(_recipes()["published"][published[0]], departures, protocol)
+        names, protocol = published[:1], _recipes()["protocols"][published[-1]]
+        if "=" in name:  # a swept value may be one that the paper tried
+            names += [n for n in _recipes()["published"] if published[-1] in self._lineage(n, {})]
+        ours = _settings_of(self.params.frames, self.model(name, dataset))
+        papers = []
+        for each in names:
+            theirs = _settings_of(FrameSettings(), self._resolve(each, dataset, {}, {}))
+            departures = tuple(
+                f"{key} is {value}, not {theirs.get(key)}"
+                for key, value in ours.items()
+                if value != theirs.get(key)
+            )
+            papers.append(Paper(_recipes()["published"][each], departures, protocol))
+        return min(papers, key=lambda paper: len(paper.departures))
 
     def _model(self, name: str, dataset: str = "") -> Model:
-        """A model's settings on a dataset. Its name may go on with `+<protocol>` and `+seed<n>`."""
+        """A model's settings on a dataset. Its name may go on with suffixes."""
         plain, *suffixes = name.split("+")
         changes: Tree = {}
         for suffix in suffixes:
-            if seed := _SEED.fullmatch(suffix):
-                changes["train"] = {"seed": int(seed[1])}
-            elif suffix in get_args(Protocol):
-                changes["protocol"] = suffix
-            else:
-                nearest = suggest(suffix, [*get_args(Protocol), "seed1"])
-                raise InputError(f"'{name}': '{suffix}' is no protocol and no seed. {nearest}")
+            changes = _overlay(changes, changes_by(suffix, name))
         return self._resolve(plain, dataset, self._entries, changes)
 
     def _lineage(self, name: str, entries: Mapping[str, Tree]) -> list[str]:
@@ -133,7 +126,7 @@ class Catalog:
         for settings in model.inputs.encoders().values():
             encoder_class(settings).choose_weights(settings)  # which checks them
         if dataset and dataset not in _recipes()["built_in_datasets"]:
-            model = _for_own_videos(model, {key for key, _ in _leaves(chosen)})
+            model = _for_own_videos(model, {key for key, _ in dotted_keys(_overlay(chosen, last))})
         return model.model_copy(update={"options": check_options(model, name).values})
 
 
@@ -178,6 +171,10 @@ def _for_own_videos(model: Model, chosen: Collection[str]) -> Model:
 _FREE: Any = {"splits": True, "protocol": True, "train": {"seed", "precision", "micro_batch"}}
 
 
+def _settings_of(frames: FrameSettings, model: Model) -> Tree:
+    return dict(dotted_keys({"frames": frames.model_dump(), **model.model_dump(exclude=_FREE)}))
+
+
 @cache
 def _recipes() -> Tree:
     return read_yaml(Path(__file__).with_name("recipes.yaml"))
@@ -193,11 +190,3 @@ def _overlay(base: Tree, changes: Tree) -> Tree:
         both_trees = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _overlay(base[key], value) if both_trees else value
     return merged
-
-
-def _leaves(tree: Tree, prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

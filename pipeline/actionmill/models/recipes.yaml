@@ -145,6 +145,41 @@ models:
     test: {clips: 10, crops: 1, enlarge: 1}
     fusion: cross-validated
 
+  hdca-small:             # scaled down, to train in minutes on a CPU
+    base: hdca
+    inputs:               # given colours, a network trained on few sources learns their backgrounds
+      super_image: {frames: 4, size: 32}
+      clip: {frames: 12, size: 56, seconds: 1.6, differences: true, crop: padded}
+    options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1, 1], dropout: 0.2}
+    train: {epochs: 40, lr: 0.005, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
+    fusion: fitted
+
+  htb-resnest-small:      # scaled down, to train in minutes on a CPU
+    base: htb-resnest
+    inputs: {clip: {frames: 8, size: 48, differences: true}}
+    options: {width: 8, blocks: [1, 1], hidden: 64, dropout: 0.2, channel_drop: 0.1, freeze: nothing}
+    train: {epochs: 40, lr: 0.08, micro_batch: null, optimizer: adamw, weight_decay: 0.05}
+
+  hdca-tiny:              # for the demo
+    base: hdca
+    inputs:
+      super_image: {frames: 4, size: 32}
+      clip: {frames: 8, size: 48, seconds: 0.8}
+    per_dataset: {demo: {inputs: {clip: {crop: random}}}}
+    options: {spatial_width: 4, temporal_width: 8, blocks: [1, 1], dropout: 0.2}
+    train: {epochs: 25, lr: 0.01, batch_size: 16, optimizer: adamw, weight_decay: 0.05}
+
+  twostream-tiny:         # for the demo; downloads nothing
+    base: twostream
+    inputs:
+      stills: {frames: 1, size: 48}
+      flow: {frames: 3, size: 48, short_side: 56, segments: 1}
+    options:
+      rgb: {name: test_resnet, pretrained: false}
+      flow: {name: test_resnet, pretrained: false}
+    train: {epochs: 15, lr: 0.01}
+    fusion: fitted
+
 # A mirrored or cropped clip of these keeps its label, so the recipes hold as they are written.
 built_in_datasets: [demo, hmdb51, kinetics400, ucf101, ucf11, ucf50]
 
@@ -197,3 +232,104 @@ published:
   dualstream-gated: {ucf11: 97.81, ucf50: 95.36}
   dualstream-rgb: {ucf11: 95.94, ucf50: 95.81}
   dualstream-flow: {ucf11: 49.69, ucf50: 59.99}
+
+# The papers' studies. One of the same name in params.yaml takes its place.
+studies:
+  main:
+    about: Each paper's main model on its datasets, Kinetics apart.
+    experiments: [hmdb51_hdca, ucf101_hdca, hmdb51_htb-resnest, ucf101_htb-resnest,
+      ucf11_dualstream-attention, ucf11_dualstream-attention+random, ucf50_dualstream, ucf50_dualstream+random]
+
+  hdca-results:
+    about: HDCA, Table 6.
+    datasets: [ucf101, hmdb51, kinetics400]
+    models: [hdca]
+  hdca-ablation:
+    about: HDCA, Table 2 - without the super image, and without each contrastive loss.
+    datasets: [hmdb51]
+    models: [hdca, hdca-single-frame, hdca-no-ccl, hdca-no-icl]
+    compare: first
+  hdca-ablation-kinetics:
+    about: HDCA, Table 2 on Kinetics-400.
+    datasets: [kinetics400]
+    models: [hdca, hdca-single-frame, hdca-no-ccl, hdca-no-icl]
+    compare: first
+  hdca-frames:
+    about: HDCA, Table 3 - 4, 8 and 16 tiles with clips of 16, 32 and 64 frames.
+    datasets: [hmdb51]
+    models: [hdca-4x16, hdca, hdca-16x64]
+  hdca-fusions:
+    about: HDCA, Figure 4 - seven late fusions of one run. The paper finds no real difference.
+    datasets: [hmdb51]
+    models: [hdca-fusion-average, hdca-fusion-weighted, hdca-fusion-max, hdca-fusion-concat,
+      hdca-fusion-svm, hdca-fusion-conv3d, hdca-fusion-bilinear]
+  hdca-pathways:
+    about: HDCA, Figure 5. The paper claims that the losses lower each pathway and lift their fusion by 2.0.
+    datasets: [hmdb51]
+    models: [hdca-no-contrast, hdca]
+  hdca-alpha:
+    about: HDCA, Figure 6a - alpha from 0 to 1 with beta at 0. The paper's best is 0.4.
+    datasets: [hmdb51]
+    models: [hdca-no-contrast]
+    sweep: {options.alpha: [0, 0.2, 0.4, 0.6, 0.8, 1]}
+    choose_best: false
+    compare: first
+  hdca-beta:
+    about: HDCA, Figure 6b - beta from 0 to 1 with alpha at 0. The paper's best is 0.6.
+    datasets: [hmdb51]
+    models: [hdca-no-contrast]
+    sweep: {options.beta: [0, 0.2, 0.4, 0.6, 0.8, 1]}
+    choose_best: false
+    compare: first
+  hdca-alpha-beta:
+    about: HDCA, Figure 6c - both weights at once, one step to each side of the paper's best.
+    datasets: [hmdb51]
+    models: [hdca, hdca-alpha0.2-beta0.6, hdca-alpha0.6-beta0.6, hdca-alpha0.4-beta0.4, hdca-alpha0.4-beta0.8]
+    compare: first
+
+  htb-results:
+    about: HTB-ResNeSt, Tables 3 and 4. The paper claims precision, recall and F1 of 97.08, 96.74
+      and 96.91 on UCF101, and of 72.01, 71.36 and 71.68 on HMDB51.
+    datasets: [ucf101, hmdb51]
+    models: [htb-resnest, htb-resnest+kfold]
+  htb-kernels:
+    about: HTB-ResNeSt, Table 5 - kernel sizes in time and space. The paper's best is 3 and 3.
+    datasets: [ucf101, hmdb51]
+    models: [htb-resnest]
+    sweep: {options.temporal_kernel: [3, 5], options.spatial_kernel: [3, 5]}
+    choose_best: false
+    compare: first
+  htb-factorising:
+    about: HTB-ResNeSt, Table 5 - separate kernels in time and space, against whole 3D ones.
+    datasets: [ucf101, hmdb51]
+    models: [htb-resnest, htb-resnest-unfactorised]
+  htb-ablation:
+    about: HTB-ResNeSt, Table 6. The paper claims 0.2 (UCF101) and 1.1 (HMDB51) from the histogram
+      block, and 0.2 to 0.8 from split attention.
+    datasets: [ucf101, hmdb51]
+    models: [htb-resnest, htb-resnest-no-htb, htb-resnest-no-sab, htb-resnest-plain]
+    compare: first
+  htb-freezing:
+    about: HTB-ResNeSt's layer freezing. The paper claims that it costs 0.1 (UCF101) and 0.2 (HMDB51).
+    datasets: [ucf101, hmdb51]
+    models: [htb-resnest-no-freeze, htb-resnest, htb-resnest-freeze-blocks]
+    compare: first
+
+  dualstream-fusions:
+    about: DualStreamHybrid, Tables 1 to 4 - each stream and each fusion, on the paper's leaking split.
+    datasets: [ucf11, ucf50]
+    models: [dualstream-rgb+random, dualstream-flow+random, dualstream-late+random, dualstream-concat+random,
+      dualstream-attention+random, dualstream+random, dualstream-gated+random]
+    seeds: [0, 1, 2]
+  dualstream-fusions-by-source:
+    about: The same models on sources that they never saw.
+    datasets: [ucf11, ucf50]
+    models: [dualstream-rgb, dualstream-flow, dualstream-late, dualstream-concat,
+      dualstream-attention, dualstream, dualstream-gated, dualstream-attention-map]
+    seeds: [0, 1, 2]
+
+  leak:
+    about: One model with sources held apart, and on a random split of the clips.
+    datasets: [ucf11, ucf50]
+    models: [dualstream+by-source, dualstream+random]
+    seeds: [0, 1, 2]

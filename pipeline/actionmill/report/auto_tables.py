@@ -1,4 +1,4 @@
-"""The tables that only `auto`'s page has: its candidates, and the labels that it doubts."""
+"""The tables that only `auto`'s page has: its splits and its candidates."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,11 +7,9 @@ import pandas as pd
 
 from actionmill.report.tables import Cell, Table
 
-_SUSPECTS_SHOWN = 10
-
 
 def auto_tables(report: Mapping[str, Any]) -> list[Table]:
-    tables = [_splits_table(report), _candidates_table(report), _suspects_table(report)]
+    tables = [_splits_table(report), _candidates_table(report)]
     return [table for table in tables if table.rows]
 
 
@@ -19,7 +17,7 @@ def _splits_table(report: Mapping[str, Any]) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "Split": split["split"],
-            "Top-1": split["top1"],
+            "Accuracy": split["top1"],
             "Training clips": split["n_train"],
             "Test clips": split["n_test"],
             "Encoders kept": ", ".join(n for n, share in split["stream_weights"].items() if share),
@@ -37,26 +35,11 @@ def _candidates_table(report: Mapping[str, Any]) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "Encoder": each["encoder"],
-            "Pooling": each["pooling"],
-            "Top-1 alone": each["accuracy"],
+            "Output": each["pooling"],
+            "Accuracy alone": each["accuracy"],
             "Weight (%)": 100 * each["share"],
         }
         for each in means.sort_values("share", ascending=False).to_dict("records")
     ]
     caption = "From cross-validation inside the training set, with sources and scenes held apart."
-    return Table("candidates", "Candidates", caption, rows)
-
-
-def _suspects_table(report: Mapping[str, Any]) -> Table:
-    doubted = [each for each in report["suspect_labels"] if each["suggested"] != each["label"]]
-    rows: list[dict[str, Cell]] = [
-        {
-            "Training clip": each["video"],
-            "Label": each["label"],
-            "Suggested": each["suggested"],
-            "Probability (%)": 100.0 * each["probability"],
-        }
-        for each in doubted[:_SUSPECTS_SHOWN]
-    ]
-    caption = "The model's guesses on clips that it had not seen. The report's JSON ranks them all."
-    return Table("suspects", "Labels to check", caption, rows)
+    return Table("candidates", "Pretrained encoders that were tried", caption, rows)

@@ -9,6 +9,15 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from actionmill.report import confusion, figures
+from actionmill.report.advice import (
+    Advice,
+    curve_figure,
+    describe_curve,
+    precision_figure,
+    shortcut_warning,
+    shortcuts_table,
+    thresholds_table,
+)
 from actionmill.report.auto_tables import auto_tables
 from actionmill.report.html import write_page
 from actionmill.report.media import Panel
@@ -20,8 +29,8 @@ Report = Mapping[str, Any]
 _PROTOCOLS = {
     "official": "the dataset's own lists",
     "given": "your own training and test subsets",
-    "by-source": "a random split of whole sources",
-    "group-kfold": "folds of whole sources",
+    "by-source": "a random split that keeps each source on one side",
+    "group-kfold": "each source is tested once, by a model that was trained on the others",
     "random": "a random split of clips, whatever their source",
     "kfold": "folds of clips, whatever their source",
 }
@@ -34,6 +43,7 @@ def write_experiment_page(
     *,
     history: pd.DataFrame,
     examples: Mapping[ClipPrediction, Sequence[Panel]],
+    advice: Advice,
     frame_caps: Mapping[str, int],
     code: str,
 ) -> None:
@@ -54,8 +64,15 @@ def write_experiment_page(
         map_cells=order and confusion.map_cells(predictions, order),
         most_named=confusion.MAX_NAMED_CLASSES,
         examples=examples,
+        advice=advice,
+        warning=shortcut_warning(advice.shortcuts, report),
+        shortcuts=advice.shortcuts and shortcuts_table(advice.shortcuts, report),
+        curve=advice.curve and curve_figure(advice.curve, predictions.classes),
+        curve_says=advice.curve and describe_curve(advice.curve),
+        precision=advice.held_out and precision_figure(advice.held_out, predictions.classes),
+        thresholds=advice.held_out and thresholds_table(advice.held_out, predictions.classes),
         loss=len(history) and figures.curves(history, losses, "Loss"),
-        accuracy=len(history) and figures.curves(history, accuracies, "Top-1 (%)"),
+        accuracy=len(history) and figures.curves(history, accuracies, "Accuracy (%)"),
         reliability=figures.reliability(predictions.calibration),
         tables=auto_tables(report)
         if "suspect_labels" in report
@@ -69,7 +86,7 @@ def _streams_table(report: Report, streams: Sequence[str]) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "Split": split["split"],
-            "Top-1": split["top1"],
+            "Accuracy": split["top1"],
             **{f"{name} alone": split["pathways"][name] for name in streams if len(streams) > 1},
             **{f"{name} weight": f"{w:.2f}" for name, w in split["stream_weights"].items()},
             "Training clips": split["n_train"],
@@ -78,8 +95,8 @@ def _streams_table(report: Report, streams: Sequence[str]) -> Table:
         }
         for split in report["splits"]
     ]
-    caption = f"Percent. The streams' fusion is {report['settings']['fusion']}."
-    return Table("streams", "Splits and streams", caption if len(streams) > 1 else "", rows)
+    caption = "Percent. A stream is one of the model's classifiers; their answers are combined."
+    return Table("streams", "Each split and stream", caption if len(streams) > 1 else "", rows)
 
 
 def _cost_table(report: Report) -> Table:
@@ -91,7 +108,7 @@ def _cost_table(report: Report) -> Table:
             "Parameters": f"{run['parameters']:,}",
             "GMAC": f"{run['gmacs']:.3g}",
             "Kept epoch": f"{run['kept_epoch']} of {run['epochs']}",
-            "Minutes": seconds / 60,
+            "Minutes": run.get("seconds", seconds) / 60,
             "Clips per second": split["n_train"] * run["epochs"] / seconds if seconds else None,
             "Data wait (%)": 100 * run["data_wait_seconds"] / seconds if seconds else None,
             "Hardware": run["hardware"],
@@ -99,7 +116,7 @@ def _cost_table(report: Report) -> Table:
 
     caption = (
         "GMAC is billions of multiply-adds in one sample's forward pass. "
-        "Times are those of training, without validation."
+        "Minutes cover all streams; the other times are those of the training steps."
     )
     return Table("cost", "Cost", caption, list(map(row, report["splits"])))
 

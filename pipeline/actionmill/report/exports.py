@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _TABLES = ("results", "comparisons", "claims")
-_FIGURES = ("top1", "cost")
+_FIGURES = ("top1", "cost", "sweep")
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from actionmill.evaluation.metrics import Calibration
 from actionmill.report.drawing import BLUE, COLOURS, GREY, INK, as_svg, new_axes, shorten_label
+from actionmill.report.tables import format_setting
 
 Row = Mapping[str, Any]
 
@@ -63,9 +65,18 @@ def ranking(rows: Sequence[Row]) -> Axes:
             *zip(*claims, strict=True), "D", color=INK, fillstyle="none", label="Paper's claim"
         )
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
-    key = "model" if len({row["dataset"] for row in rows}) == 1 else "experiment"
+    is_of_one_dataset = len({row["dataset"] for row in rows}) == 1
+    names = [
+        ", ".join(
+            [
+                f"{row['dataset']}_" * (not is_of_one_dataset) + row["model"],
+                *map(format_setting, row["swept"].values()),
+            ]
+        )
+        for row in rows
+    ]
     axes.set_yticks(
-        range(len(rows)), [f"{shorten_label(r[key])}  ({n})" for n, r in enumerate(rows, 1)]
+        range(len(rows)), [f"{shorten_label(name)}  ({n})" for n, name in enumerate(names, 1)]
     )
     axes.set_ylim(len(rows) - 0.5, -0.5)
     return axes
@@ -91,6 +102,39 @@ def cost(rows: Sequence[Row]) -> Axes:
         axes.set_xlim(0, 1.15 * max(costs) or 1)
         axes.locator_params("x", nbins=5)
     return axes
+
+
+@as_svg
+def sweep(rows: Sequence[Row]) -> Axes:
+    """Top-1 against each swept setting, with a line for each combination of the others."""
+    keys = list(rows[0]["swept"])
+    panels = Figure((4.2 * len(keys), 3), layout="constrained").subplots(
+        1, len(keys), sharey=True, squeeze=False
+    )[0]
+    for key, axes in zip(keys, panels, strict=True):
+        places = list(dict.fromkeys(format_setting(row["swept"][key]) for row in rows))
+        lines: dict[str, list[Row]] = {}
+        for row in rows:
+            others = [f"{k} {format_setting(v)}" for k, v in row["swept"].items() if k != key]
+            lines.setdefault(", ".join([f"{row['dataset']}_{row['model']}", *others]), []).append(
+                row
+            )
+        drawn = []
+        for own, colour in zip(lines.values(), cycle(COLOURS)):
+            across = [places.index(format_setting(row["swept"][key])) for row in own]
+            scores, spreads = [row["top1"] for row in own], [row["top1_sd"] or 0 for row in own]
+            drawn.append(
+                axes.errorbar(across, scores, spreads, marker="o", color=colour, capsize=3)
+            )
+            for place, row in zip(across, own, strict=True):
+                if row["chosen"]:
+                    axes.plot(place, row["top1"], "o", color=INK, fillstyle="none", markersize=13)
+        axes.set_xticks(range(len(places)), [shorten_label(each, 14) for each in places])
+        axes.set(xlabel=key, ylabel="Top-1 (%)")
+        axes.margins(0.12)
+        if 1 < len(lines) <= len(COLOURS):
+            axes.legend(drawn, [shorten_label(each, 44) for each in lines], fontsize=7)
+    return panels[0]
 
 
 def _colours(rows: Sequence[Row]) -> list[str]:

@@ -12,14 +12,21 @@ import numpy as np
 
 from actionmill.video import sampling
 from actionmill.video.flow.methods import Pixels
-from actionmill.video.packets import PackedVideo
+from actionmill.video.packets import Video, read_rgb
 from actionmill.video.sizes import even
 
 _PANEL_HEIGHT = 192
-_FPS = 12
+FPS = 12
 LONGEST_SECONDS = 6
 # Baseline H.264 in 4:2:0 is what every browser plays. The cap on its rate bounds the page's size.
-_H264 = {"profile": "baseline", "crf": "27", "maxrate": "200k", "bufsize": "200k", "threads": "1"}
+_H264 = {
+    "profile": "baseline",
+    "crf": "27",
+    "maxrate": "200k",
+    "bufsize": "200k",
+    "threads": "1",
+    "preset": "veryfast",
+}
 
 
 class Panel(NamedTuple):
@@ -42,17 +49,20 @@ def resize_for_page(image: Pixels) -> Pixels:
     return np.asarray(cv2.resize(image, size, interpolation=method), np.uint8)
 
 
-def clip_panel(video: PackedVideo) -> Panel:
+def shown_frames(video: Video) -> tuple[sampling.Times, list[Pixels]]:
+    """The times and the frames that a page plays: those of the video's middle seconds."""
     whole = sampling.duration(video.times)
     seconds = min(whole, LONGEST_SECONDS)
-    count = max(1, round(seconds * _FPS))
+    count = max(1, round(seconds * FPS))
     indices = sampling.window(video.times, (whole - seconds) / 2, seconds, count)
-    images = [
-        resize_for_page(np.asarray(image.to_ndarray(format="rgb24"), np.uint8))
-        for image in video.frames_at(indices)
-    ]
-    note = f"the middle {seconds} s of {whole:.0f} s" if seconds < whole else f"{whole:.1f} s"
-    return panel("The clip", note, images, _FPS)
+    return video.times[indices], list(map(resize_for_page, read_rgb(video, indices)))
+
+
+def clip_panel(video: Video) -> Panel:
+    whole = sampling.duration(video.times)
+    is_cut = whole > LONGEST_SECONDS
+    note = f"the middle {LONGEST_SECONDS} s of {whole:.0f} s" if is_cut else f"{whole:.1f} s"
+    return panel("The clip", note, shown_frames(video)[1], FPS)
 
 
 def panel(title: str, note: str, images: list[Pixels], fps: float) -> Panel:

@@ -3,26 +3,23 @@
 import logging
 from collections.abc import Iterator, Sequence
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from actionmill.evaluation.gradcam import grad_cam
 from actionmill.evaluation.scorer import ONE_VIEW
+from actionmill.inputs.crops import Box
 from actionmill.inputs.kinds import Inputs
 from actionmill.models.network import Network, Pathway
+from actionmill.report.heat_maps import HeatMap, heat_panel
 from actionmill.report.media import Panel, panel, resize_for_page
 from actionmill.report.predictions import ClipPrediction
-from actionmill.video.flow.methods import Pixels
 from actionmill.video.packets import PackedVideo
 
 log = logging.getLogger(__name__)
 
 _LONGEST_LOOP_SECONDS = 4
 _SLOWEST_FPS = 4
-_OPACITY = 0.55
 
 
 def input_panels(
@@ -30,25 +27,33 @@ def input_panels(
 ) -> Iterator[Panel]:
     """Each input's central view, followed by the map of each pathway that reads it."""
     kinds, threads = declared.declared(), torch.get_num_threads()
+    cached = {name: kind.as_cached(video, threads) for name, kind in kinds.items()}
     inputs = {
-        name: kind.view_batch(*kind.views(kind.as_cached(video, threads), ONE_VIEW), 1)
+        name: kind.view_batch(*kind.views(cached[name], ONE_VIEW), 1)
         for name, kind in kinds.items()
     }
     for name, kind in kinds.items():
         images, note = kind.preview(inputs[name][0])
         images = list(map(resize_for_page, images))
         fps = max(_SLOWEST_FPS, len(images) / _LONGEST_LOOP_SECONDS)
-        yield panel(f"Input: {name.replace('_', ' ')}", note, images, fps)
+        yield panel(f"What it was given: {name.replace('_', ' ')}", note, images, fps)
+        side = min(video.width, video.height)
+        centre = Box((video.width - side) // 2, (video.height - side) // 2, side, side)
+        box = Box(0, 0, video.width, video.height) if kind.sees_whole_frame else centre
         for stream, pathway in network.pathways.items():
             if name not in pathway.reads:
                 continue
-            given = [inputs[each] for each in pathway.reads]
+            given, title = [inputs[each] for each in pathway.reads], f"Where it looked: {stream}"
             heat = _try_grad_cam(pathway, given, pathway.reads.index(name), prediction.predicted)
-            if heat is not None:
-                note = (
-                    "{}×{} cells".format(*heat.shape[1:]) if heat.any() else "no region stands out"
+            if heat is None:
+                yield Panel(
+                    title, "No map: this stream has no layer that keeps places apart.", "", 1
                 )
-                yield panel(f"Grad-CAM: {stream}", note, _overlay(images, heat), fps)
+            else:
+                by_frame = kind.heat_by_frame(heat, inputs[name][0]).numpy()
+                yield heat_panel(
+                    title, video, HeatMap(by_frame, kind.central_moments(video, cached[name]), box)
+                )
 
 
 def _try_grad_cam(
@@ -59,14 +64,3 @@ def _try_grad_cam(
     except RuntimeError as error:  # a frozen body need not be differentiable
         log.warning("no Grad-CAM map on %s: %s", pathway.reads[which], error)
         return None
-
-
-def _overlay(images: list[Pixels], heat: Tensor) -> list[Pixels]:
-    size = len(images), *images[0].shape[:2]
-    levels = functional.interpolate(255 * heat[None, None], size, mode="trilinear")[0, 0].byte()
-    overlaid = []
-    for image, level in zip(images, levels.numpy(), strict=True):
-        colours = cv2.applyColorMap(level, cv2.COLORMAP_INFERNO)[..., ::-1]
-        grey = image.mean(-1, keepdims=True)
-        overlaid.append((_OPACITY * colours + (1 - _OPACITY) * grey).astype(np.uint8))
-    return overlaid

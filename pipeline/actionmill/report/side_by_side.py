@@ -7,6 +7,7 @@ from actionmill.report import figures
 from actionmill.report.comparison import Experiment, compare, pair_with_first
 from actionmill.report.drawing import Drawing
 from actionmill.report.exports import Exports
+from actionmill.report.paper_table import paper_table
 from actionmill.report.study import study_tables, summarise_experiment
 from actionmill.report.tables import Table
 from actionmill.storage.files import write_text
@@ -18,12 +19,19 @@ class SideBySide(NamedTuple):
     experiments: list[str]  # those of the first table's rows
     tables: list[Table]
     figures: dict[str, Drawing]
+    latex: str  # the results, for a paper
 
     @classmethod
     def of_study(cls, summary: Mapping[str, Any]) -> Self:
         rows = summary["rows"]
         drawings = {"top1": figures.ranking(rows), "cost": figures.cost(rows)}
-        return cls([row["experiment"] for row in rows], list(study_tables(summary)), drawings)
+        if rows[0]["swept"]:
+            drawings["sweep"] = figures.sweep(rows)
+        names, latex = (
+            [row["experiment"] for row in rows],
+            paper_table(rows, summary.get("columns", ())),
+        )
+        return cls(names, list(study_tables(summary)), drawings, latex)
 
     @classmethod
     def ranked(cls, experiments: Iterable[Experiment]) -> Self:
@@ -41,6 +49,9 @@ class SideBySide(NamedTuple):
         for table in self.tables:
             csv, latex = exports.table(table.name)
             table.write_csv(csv)
-            write_text(latex, table.without_empty_columns().latex())
+            write_text(
+                latex,
+                self.latex if table.name == "results" else table.without_empty_columns().latex(),
+            )
         for name, drawing in self.figures.items():
             write_text(exports.figure(name), drawing.svg)

@@ -7,11 +7,12 @@ from typing import Any
 
 from actionmill.config.settings import Study
 from actionmill.models.catalog import Paper
+from actionmill.models.suffixes import Variant
 from actionmill.report.comparison import Experiment, compare, pair_with_first
-from actionmill.report.tables import Table, format_interval
+from actionmill.report.tables import Cell, Table, format_interval, format_setting
 
 FORMAT = 1
-_METRICS = {
+METRICS = {
     "top1": "Top-1",
     "mean_class_accuracy": "Mean class accuracy",
     "top5": "Top-5",
@@ -22,27 +23,44 @@ _METRICS = {
 
 
 def summarise_study(
-    name: str, study: Study, experiments: Sequence[Experiment], papers: Mapping[str, Paper | None]
+    name: str,
+    study: Study,
+    experiments: Sequence[Experiment],
+    papers: Mapping[str, Paper | None],
+    variants: Mapping[str, Variant],
 ) -> dict[str, Any]:
     pairs = (
         pair_with_first(experiments) if study.compare == "first" else combinations(experiments, 2)
     )
+    rows = [
+        summarise_experiment(each, papers[each.name]) | variants[each.name]._asdict()
+        for each in experiments
+    ]
+    if study.sweep and study.choose_best:
+        _choose_on_validation(rows)
     return {
         "format": FORMAT,
         "study": name,
         "about": study.about,
-        "rows": [
-            summarise_experiment(experiment, papers[experiment.name]) for experiment in experiments
-        ],
+        "columns": study.columns,
+        "rows": rows,
         "comparisons": compare(pairs),
     }
+
+
+def _choose_on_validation(rows: Sequence[dict[str, Any]]) -> None:
+    """Marks one row for each model and dataset. Of equals, it is the first."""
+    for key in {(row["dataset"], row["model"]) for row in rows}:
+        own = [row for row in rows if (row["dataset"], row["model"]) == key]
+        max(own, key=lambda row: row["val_top1"] or 0)["chosen"] = True
 
 
 def summarise_experiment(experiment: Experiment, paper: Paper | None) -> dict[str, Any]:
     """One row of a study's JSON: the metrics in percent, averaged over the seeds."""
     reports, first = experiment.reports, experiment.reports[0]
     splits = [split for report in reports for split in report["splits"]]
-    averaged = [*_METRICS, "top2", "top3", "top4", "majority_baseline"]
+    averaged = [*METRICS, "top2", "top3", "top4", "majority_baseline"]
+    validated = [split["val_top1"] for split in splits if split.get("val_top1") is not None]
     claim = paper.claims.get(first["dataset"]) if paper else None
     return {
         "experiment": experiment.name,
@@ -55,7 +73,15 @@ def summarise_experiment(experiment: Experiment, paper: Paper | None) -> dict[st
             for key in averaged
         },
         "top1_interval": experiment.interval,
-        "top1_sd": stdev(report["top1"] for report in reports) if len(reports) > 1 else None,
+        **{
+            f"{key}_sd": stdev(report[key] for report in reports)
+            if len(reports) > 1 and first[key] is not None
+            else None
+            for key in METRICS
+        },
+        "val_top1": fmean(validated) if validated else None,
+        "swept": {},
+        "chosen": False,
         "published": first["published"],
         "claim": {"top1": claim, "protocol": paper.protocol} if paper and claim else None,
         "pathways": {
@@ -84,6 +110,8 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
             {
                 "Dataset": row["dataset"],
                 "Model": row["model"],
+                **{key: format_setting(row["swept"][key]) for key in row["swept"]},
+                **(_choice(row) if any(each["chosen"] for each in rows) else {}),
                 "Protocol": row["protocol"],
                 "Top-1": row["top1"],
                 "95% interval": format_interval(row["top1_interval"]),
@@ -92,7 +120,7 @@ def study_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
                 "Published": row["published"] and str(row["published"]),
                 "Run": ", ".join(key for key in ("partial", "reduced") if row[key]) or "whole",
                 "Leaked": f"{row['n_test_with_sibling_in_training']:,} of {row['n_test']:,}",
-                **{title: row[key] for key, title in _METRICS.items() if key != "top1"},
+                **{title: row[key] for key, title in METRICS.items() if key != "top1"},
                 "Parameters (M)": f"{row['parameters'] / 1e6:.3g}",
                 "GMAC": f"{row['gmacs']:.3g}",
                 "Each pathway": _each_pathway(row["pathways"]),
@@ -138,6 +166,10 @@ def comparison_table(comparisons: Sequence[Mapping[str, Any]]) -> Table:
             for each in comparisons
         ],
     )
+
+
+def _choice(row: Mapping[str, Any]) -> dict[str, Cell]:
+    return {"Validation top-1": row["val_top1"], "Chosen": "yes" if row["chosen"] else None}
 
 
 def _each_pathway(top1: Mapping[str, float]) -> str | None:

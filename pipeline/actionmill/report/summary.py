@@ -37,18 +37,25 @@ class SplitResult:
     scores: Scores
     fused: Probabilities
     fusion: FittedFusion
+    val_top1: float | None  # from the validation clips or, for auto, from its folds
 
     @classmethod
     def read(cls, run: RunFolder, model: Model) -> Self:
         card, scores = read_json(run.card), read_scores(run.scores, TEST)
         assert scores
+        validation = read_scores(run.scores, VAL)
         fitted = fit_fusion(
             model.fusion,
-            read_scores(run.scores, VAL),
+            validation,
             balance=model.train.balance,
             powers=card.get("stream_powers"),
         )
-        return cls(card, scores, fitted.fuse(scores), fitted)
+        val_top1 = (
+            metrics.top_k(fitted.fuse(validation), validation.labels, 1) if validation else None
+        )
+        if judged := card.get("suspect_labels"):
+            val_top1 = 100 * fmean(each["label"] == each["suggested"] for each in judged)
+        return cls(card, scores, fitted.fuse(scores), fitted, val_top1)
 
     def tested(self) -> Iterator[tuple[str, int, Probabilities]]:
         """Each test clip with its label and its fused probabilities."""
@@ -161,6 +168,7 @@ def _split_summary(index: Index, result: SplitResult) -> dict[str, Any]:
         **_figures(fused, labels),
         "pathways": {name: metrics.top_k(scores.of(name), labels, 1) for name in scores.pathways},
         "stream_weights": result.fusion.stream_weights or card["stream_weights"],
+        "val_top1": result.val_top1,
         "n_train": len(card["trained_on"]),
         "n_val": len(card["validated_on"]),
         "n_test": len(labels),

@@ -1,5 +1,6 @@
 """Formats a result table as CSV, LaTeX or Markdown, escaping users' names in each."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from actionmill.storage.files import write_csv
 Cell = str | float | int | None
 
 _NUMERIC = re.compile(r"[-\d.,e]*\d( (of|to) [\d.,]+)?")  # such as 1e-05, or 3 of 1,530
+_PAIR = re.compile(r"([\d.,]+) (to|of) ([\d.,]+)")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # At the start of a row, the line break before it would take these for its own.
@@ -51,25 +53,27 @@ class Table:
         return self.without([c for c in self.header if all(row[c] is None for row in self.rows)])
 
     def write_csv(self, path: Path) -> None:
-        write_csv(path, self.header, (row.values() for row in self.rows))
+        """A cell such as `25.9 to 85.7` becomes two columns of numbers."""
+        columns: dict[str, Sequence[Cell]] = {}
+        for name in self.header:
+            cells = [row[name] for row in self.rows]
+            pairs = [_PAIR.fullmatch(str(cell)) for cell in cells]
+            if (found := next(filter(None, pairs), None)) and self.is_numeric(name):
+                titles = (
+                    (f"{name} from", f"{name} to") if found[2] == "to" else (name, f"{name} of")
+                )
+                for title, part in zip(titles, (1, 3), strict=True):
+                    columns[title] = [pair and pair[part].replace(",", "") for pair in pairs]
+            else:
+                columns[name] = cells
+        write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
     def latex(self) -> str:
-        def line(cells: Iterable[str]) -> str:
-            return " & ".join(map(escape_latex, cells)) + r" \\"
-
         alignment = "".join("r" if self.is_numeric(name) else "l" for name in self.header)
-        lines = [
-            f"% {self.caption}",
-            r"% Needs \usepackage{booktabs}.",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            line(self.header),
-            r"\midrule",
-            *map(line, self.formatted_rows()),
-            r"\bottomrule",
-            r"\end{tabular}",
-        ]
-        return "\n".join(lines) + "\n"
+        header, *rows = (
+            list(map(escape_latex, row)) for row in [self.header, *self.formatted_rows()]
+        )
+        return tabular(self.caption, alignment, [latex_row(header)], rows)
 
     def markdown(self) -> str:
         def line(cells: Iterable[str]) -> str:
@@ -83,10 +87,36 @@ class Table:
         return "\n".join([f"## {self.title}", "", *lines, "", self.caption, ""])
 
 
+def latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def tabular(
+    comment: str, alignment: str, head: Sequence[str], rows: Iterable[Iterable[str]]
+) -> str:
+    """A booktabs table. `head` holds whole lines, and the cells are LaTeX already."""
+    lines = [
+        f"% {comment}",
+        r"% Needs \usepackage{booktabs}.",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        *head,
+        r"\midrule",
+        *map(latex_row, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def format_cell(cell: Cell) -> str:
     if cell is None:
         return ""
     return f"{cell:.1f}" if isinstance(cell, float) else str(cell)
+
+
+def format_setting(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def format_interval(interval: Sequence[float] | None) -> str | None:

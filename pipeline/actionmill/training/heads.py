@@ -26,11 +26,10 @@ from actionmill.training.folds import (
     random_folds,
     split_lone_groups,
 )
-from actionmill.training.ridge import fit_ridge, score_out_of_fold
+from actionmill.training.ridge import PENALTY, fit_ridge, score_out_of_fold
 
 Candidate = tuple[str, str]  # an encoder and one of its poolings
 
-_PENALTY = 0.1  # choosing one for each head did no better in nested cross-validation
 _MOST_REPEATS, _ENOUGH_PREDICTIONS = 4, 1000  # small sets are cross-validated several times
 _EVENNESS = 3.0  # the pull toward equal weights; the data's own pull grows with the clips
 _PRICE = 0.02  # the log loss, in nats a clip, that running all the encoders is worth
@@ -124,9 +123,9 @@ def _fit_probe(features: Floats, labels: Integers, classes: int, repeats: Intege
     # The floor keeps a feature that hardly varies in training from swamping the rest later.
     scale = np.maximum(spread, 0.05 * spread.mean() or 1)
     rows = (features - mean) / scale
-    scores = score_out_of_fold(rows, labels, classes, _PENALTY, repeats)
+    scores = score_out_of_fold(rows, labels, classes, PENALTY, repeats)
     unit = max(float(scores.std()), 1e-6)
-    centre, weight = fit_ridge(rows, labels, classes, _PENALTY)
+    centre, weight = fit_ridge(rows, labels, classes, PENALTY)
     return _Probe(mean, scale, rows, weight / unit, -centre @ weight / unit, scores / unit)
 
 

@@ -6,6 +6,8 @@ from actionmill.evaluation.metrics import clip_weights
 from actionmill.models.auto import Floats
 from actionmill.training.folds import Integers
 
+PENALTY = 0.1  # choosing one for each head did no better in nested cross-validation
+
 
 def fit_ridge(
     features: Floats, labels: Integers, classes: int, penalty: float

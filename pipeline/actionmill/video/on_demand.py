@@ -9,7 +9,6 @@ import av
 import numpy as np
 
 from actionmill.config.settings import FlowCache, FrameSettings
-from actionmill.video.flow import flow_cache
 from actionmill.video.packets import FLOW_CODEC, PackedVideo, Packet, Video, compress
 from actionmill.video.sampling import Indices, Times
 from actionmill.video.seeking import frames_at
@@ -48,12 +47,16 @@ class FlowOnDemand(OnDemand):
     """The very fields that a shard would hold: each is computed and compressed by itself."""
 
     def __init__(self, frames: Video, cache: FlowCache, threads: int) -> None:
+        from actionmill.video.flow import flow_cache  # an install for inference may lack OpenCV
+
         self._frames, self._cache, self._threads = frames, cache, threads
         self._pairs = flow_cache.pairs_for(frames.times, cache)
         times = np.array([pair.seconds for pair in self._pairs], np.float64)
         super().__init__(times, *flow_cache.field_size(frames, cache))
 
     def _packets(self, indices: Indices) -> Iterator[Packet]:
+        from actionmill.video.flow import flow_cache
+
         pairs = [self._pairs[index] for index in indices]
         with ThreadPoolExecutor(self._threads) as pool:
             images = flow_cache.flow_frames(self._frames, self._cache, pairs, pool.map)

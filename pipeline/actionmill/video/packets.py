@@ -176,3 +176,10 @@ class PackedVideo:
                 packet.pts = position
                 yield from decoder.decode(packet)
         yield from decoder.decode(None)
+
+
+def read_rgb(video: Video, indices: Indices) -> NDArray[np.uint8]:
+    """The frames at `indices`, which may repeat and come in any order, as (T, H, W, 3)."""
+    distinct, rows = np.unique(indices, return_inverse=True)
+    images = [frame.to_ndarray(format="rgb24") for frame in video.frames_at(distinct)]
+    return np.array(images, np.uint8)[rows]

@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.float64]
 Indices = NDArray[np.intp]
+# Frames to take from a video of any length, as (..., 3): a place from 0 to 1, a span and an offset.
+# The moment is place × (duration - span) + offset. An exported model stores its sampling so.
+Plan = NDArray[np.float64]
 
 # A frame that is due within this time counts as shown; else 29.97 fps would slip against 30.
 _EARLY = 1 / 120
@@ -37,11 +40,6 @@ def random_start(times: Times, seconds: float, rng: np.random.Generator) -> floa
     return even_frame if start - even_frame < 0.1 else start
 
 
-def spread_starts(times: Times, seconds: float, count: int) -> Times:
-    """Starts of `count` windows from the video's beginning to its end; one window is centred."""
-    return evenly(max(0, duration(times) - seconds), count)
-
-
 def evenly(room: float, count: int) -> Times:
     return np.linspace(0, room, count) if count > 1 else np.array([room / 2])
 
@@ -52,3 +50,13 @@ def unbroken_runs(times: Times, length: int, places: Times) -> list[Indices]:
     starts = np.flatnonzero(spans < spans.min() + 1e-3) if len(spans) else np.zeros(1, int)
     chosen = starts[(places * len(starts)).astype(int)]
     return [np.minimum(start + np.arange(length), len(times) - 1) for start in chosen]
+
+
+def planned(times: Times, plan: Plan) -> Indices:
+    place, span, offset = np.moveaxis(plan, -1, 0)
+    return shown_at(times, place * np.maximum(duration(times) - span, 0) + offset)
+
+
+def spread_plan(count: int) -> Plan:
+    """The plan of `spread`."""
+    return np.outer((np.arange(count) + 0.5) / count, [1, 0, 0])

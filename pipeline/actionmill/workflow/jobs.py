@@ -1,7 +1,7 @@
 """What each stage is told: one typed job per stage. `stages/<module>.py` runs it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -13,6 +13,7 @@ from actionmill.inputs.features import FeaturesInput
 from actionmill.inputs.kinds import Inputs
 from actionmill.models.catalog import Paper
 from actionmill.models.model_settings import Model
+from actionmill.models.suffixes import Variant
 from actionmill.storage.files import DigestMemo
 from actionmill.storage.paths import ReportFiles, RunFolder, StudyFiles
 from actionmill.storage.shards.layout import ShardSet
@@ -29,10 +30,10 @@ VERSIONS = {
     "index": 3,
     "train": 3,
     "score": 1,
-    "report": 5,
-    "study": 3,
-    "page": 2,
-    "study_page": 1,
+    "report": 6,
+    "study": 4,
+    "page": 3,
+    "study_page": 2,
     "overview": 1,
 }
 WINDOWS_VERSION = 1  # of the features of whole recordings, which `features` also makes
@@ -245,6 +246,8 @@ class PageJob(Job):
     model: Model
     code: str
     frames: ShardSet | None  # without them, the mistakes are named and not shown
+    index_path: Path | None = None
+    features: Mapping[str, ShardSet] = field(default_factory=dict)  # of auto, by encoder
 
 
 @dataclass(frozen=True)
@@ -254,6 +257,7 @@ class StudyJob(Job):
     reports: Mapping[str, list[ReportFiles]]  # for each row, one per seed
     papers: Mapping[str, Paper | None]
     files: StudyFiles
+    variants: Mapping[str, Variant]
 
 
 @dataclass(frozen=True)

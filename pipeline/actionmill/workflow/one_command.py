@@ -87,7 +87,7 @@ def build_report(
     page = Path("reports", f"{experiment}.html")
     profile = params.runtime.profile
     options = [] if profile == Runtime().profile else ["--profile", profile]
-    command = [sys.executable, "-m", "snakemake", *options, "--", str(page)]
+    command = [sys.executable, "-m", "snakemake", *options, "--", str(page), "reports/index.html"]
     if subprocess.run(command, cwd=project, env=os.environ | {FRONT_VARIABLE: "1"}).returncode:
         raise InputError("Training stopped, for the reason above. Finished work is kept.")
     for line in describe(read_json(project / page.with_suffix(".json"))).splitlines():

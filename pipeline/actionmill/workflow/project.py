@@ -7,13 +7,14 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from actionmill.config.params import read_params
+from actionmill.config.validation import read_yaml
 from actionmill.datasets.layouts import RAW, get_layout
 from actionmill.datasets.manifest import (
     build_manifest,
@@ -24,7 +25,8 @@ from actionmill.datasets.manifest import (
 from actionmill.datasets.scan import VIDEO_SUFFIXES, scan
 from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
-from actionmill.storage.files import replacing
+from actionmill.runtime.versions import requirements
+from actionmill.storage.files import replacing, write_text
 from actionmill.workflow.jobs import SHARD_STAGES
 from actionmill.workflow.plan.experiment import split_experiment
 from actionmill.workflow.plan.study import experiments_of
@@ -71,6 +73,8 @@ def init(folder: Path) -> None:
     for name in _COPIED:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(template() / name, folder / name)
+    if not (folder / "requirements.txt").exists():
+        write_text(folder / "requirements.txt", requirements())
     (folder / RAW).mkdir(parents=True, exist_ok=True)
     _prepend(folder / ".gitignore", _gitignore_lines(folder))
     _prepend(folder / ".dvcignore", ["*.partial"])
@@ -81,7 +85,7 @@ def init(folder: Path) -> None:
     if not (folder / ".git").exists():
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     if not (folder / ".dvc").exists():
-        _dvc("init", "--quiet", folder=folder)
+        _run("dvc", "init", "--quiet", folder=folder)
         shutil.copyfile(template() / ".dvc/config", folder / ".dvc/config")
 
 
@@ -114,27 +118,45 @@ def _prepend(path: Path, lines: Iterable[str]) -> None:
 
 def record(names: list[str]) -> None:
     """Lists experiments and studies in params.yaml and has DVC version them, built if stale."""
-    catalog, stages = Catalog(), []
-    experiments = [name for name in names if "_" in name]
+    catalog = Catalog()
     studies = [name for name in names if "_" not in name]
-    for study in studies:
-        experiments += chain(*experiments_of(study, catalog).values())
-    datasets = {name: split_experiment(name, catalog)[0] for name in experiments}
+    compared = [
+        n for study in studies for row in experiments_of(study, catalog).values() for n in row
+    ]
+    with_page = {*(name for name in names if "_" in name), *catalog.params.experiments.main}
+    lists = {
+        name: "main" if name in with_page else "compared"
+        for name in [*names, *compared]
+        if name not in studies
+    }
+    datasets = list(dict.fromkeys(split_experiment(name, catalog)[0] for name in lists))
+    if compared and "compared" not in read_yaml(Path("dvc.yaml"))["stages"]:
+        with _editing(Path("dvc.yaml")) as own:
+            own["stages"]["compared"] = read_yaml(template() / "dvc.yaml")["stages"]["compared"]
     with _editing(Path("params.yaml")) as params:
-        for name, dataset in datasets.items():
-            if name in params.get("experiments", {}).get("demo", []):
-                params["experiments"]["demo"].remove(name)
-            if name not in catalog.params.experiments.main:
-                params.setdefault("experiments", {}).setdefault("main", []).append(name)
-            if dataset not in params.setdefault("datasets", []):
-                params["datasets"].append(dataset)
-            stages += [f"{kind}@{dataset}" for kind in ("data", "shards")]
-            stages.append(f"main@{name}")
-        for study in studies:
-            if study not in params.setdefault("experiments", {}).setdefault("studies", []):
-                params["experiments"]["studies"].append(study)
-            stages.append("studies")
-    _dvc("repro", *dict.fromkeys(stages), folder=Path())
+        listed = params.setdefault("experiments", {})
+        for name, kind in (lists | dict.fromkeys(studies, "studies")).items():
+            for other in {"demo", "compared"} - {kind}:
+                if name in listed.get(other, []):
+                    listed[other].remove(name)
+            if name not in listed.setdefault(kind, []):
+                listed[kind].append(name)
+        if compared:
+            listed.setdefault("compared", [])
+        params.setdefault("datasets", []).extend(
+            d for d in datasets if d not in catalog.params.datasets
+        )
+    # `dvc repro` would start Snakemake once for each stage.
+    targets = [
+        f"reports/{name}.{'html' if kind == 'main' else 'json'}" for name, kind in lists.items()
+    ]
+    targets += [*(f"data_{each}" for each in datasets), *["studies"] * bool(studies)]
+    _run("snakemake", "--profile", catalog.params.runtime.profile, "--", *targets, folder=Path())
+    for stage, dataset in product(SHARD_STAGES, datasets):
+        Path("data", stage, dataset).mkdir(parents=True, exist_ok=True)
+    stages = [f"{kind}@{dataset}" for dataset in datasets for kind in ("data", "shards")]
+    stages += [*(f"{kind}@{name}" for name, kind in lists.items()), *["studies"] * bool(studies)]
+    _run("dvc", "commit", "--force", *stages, folder=Path())
 
 
 def set_label_settings(project: Path, dataset: str, settings: dict[str, object]) -> None:
@@ -165,9 +187,9 @@ def _editing(path: Path) -> Iterator[Any]:
         yaml.dump(content, partial)
 
 
-def _dvc(*arguments: str, folder: Path) -> None:
+def _run(program: str, *arguments: str, folder: Path) -> None:
     # Its stages call snakemake by name, also when this environment is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    command = [sys.executable, "-m", "dvc", *arguments]
+    command = [sys.executable, "-m", program, *arguments]
     if subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}).returncode:
-        raise InputError(f"`dvc {arguments[0]}` failed, for the reason above.")
+        raise InputError(f"{program} failed, for the reason above.")

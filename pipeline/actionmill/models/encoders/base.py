@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actionmill.errors import InputError
+from actionmill.inputs.crops import Box
 from actionmill.inputs.features import FeaturesInput
 from actionmill.storage.shards.features import EncoderSize, Features
 from actionmill.video import sampling
@@ -59,23 +60,55 @@ class Encoder(ABC):
 
     def encode(self, video: Video) -> Features:
         """The features of a clip, as the frame cache holds it."""
-        from actionmill.models.encoders import views
+        from actionmill.video.packets import read_rgb
 
         segments = count_segments(sampling.duration(video.times))
         encoded = [
-            self.encode_segment(views.read_rgb(video, indices))
+            self.encode_segment(read_rgb(video, indices))
             for indices in np.split(self.select_frames(video.times, segments), segments)
         ]
         return {name: np.mean([each[name] for each in encoded], axis=0) for name in encoded[0]}
 
     def encode_segment(self, frames: Frames) -> Features:
         """The features of the frames that `select_frames` chose, at any size."""
+        return self.encode_frames(self.view_of(frames)[0])
+
+    def view_of(self, frames: Frames) -> tuple[Frames, Box]:
+        """What the encoder sees of these frames, and the part of them that this shows."""
         from actionmill.models.encoders import views
 
-        frames = views.brighten(frames)
+        frames, box = views.brighten(frames), Box(0, 0, frames.shape[2], frames.shape[1])
         if self.settings.view == "motion":
-            frames = views.crop_to_motion(frames)
-        return self.encode_frames(views.resize(frames, *self.frame_size(*frames.shape[1:3])))
+            box = views.box_of_motion(frames)
+        return views.resize(views.crop(frames, box), *self.frame_size(box.height, box.width)), box
+
+    def localise(self, frames: Frames) -> Features:
+        """What each place and time adds to each pooling, as (steps, rows, columns, D).
+
+        This is what is lost when one cell is greyed out, or when one step is held still.
+        """
+        whole = self.encode_frames(frames)
+
+        def lost_without(part: tuple[slice, ...], filling: Frames | int) -> Features:
+            changed = frames.copy()
+            changed[part] = filling
+            return {name: whole[name] - rest for name, rest in self.encode_frames(changed).items()}
+
+        def thirds(length: int) -> list[slice]:
+            return [slice(length * n // 3, -(-length * (n + 1) // 3)) for n in range(3)]
+
+        steps, rows, columns = map(thirds, frames.shape[:3])
+        in_time = [lost_without((step,), frames[step].mean(0).astype(np.uint8)) for step in steps]
+        in_space = [[lost_without((slice(None), r, c), 128) for c in columns] for r in rows]
+        return {
+            name: np.array(
+                [
+                    [[step[name] + cell[name] for cell in row] for row in in_space]
+                    for step in in_time
+                ]
+            )
+            for name in whole
+        }
 
     def select_frames(self, times: sampling.Times, segments: int) -> sampling.Indices:
         """The numbers of `frames` frames for each segment, one segment after another."""

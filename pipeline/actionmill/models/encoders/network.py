@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,12 +63,15 @@ class NetworkEncoder(Encoder):
         return fetch_weights(settings.weights, settings.revision)
 
     def encode_frames(self, frames: Frames) -> Features:
+        return self._apply(self.forward, frames)
+
+    def _apply(self, forward: Callable[[Tensor], dict[str, Tensor]], frames: Frames) -> Features:
         import torch
 
         with torch.inference_mode():
             mean, std = torch.tensor([self.mean, self.std], device=self.device) * 255
             pixels = (torch.from_numpy(frames).to(self.device) - mean) / std
-            pooled = self.forward(pixels.permute(0, 3, 1, 2).to(self.dtype))
+            pooled = forward(pixels.permute(0, 3, 1, 2).to(self.dtype))
         return {name: vector.float().cpu().numpy() for name, vector in pooled.items()}
 
     def measure(self) -> EncoderSize:

@@ -15,6 +15,7 @@ ENCODERS = {
     "vjepa2": "vjepa2:VJepa2Encoder",
     "vjepa2-quick": "vjepa2:QuickVJepa2Encoder",
     "xclip": "xclip:XClipEncoder",
+    "xclip-still": "xclip:StillXClipEncoder",
 }
 
 

@@ -6,9 +6,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from actionmill.models.encoders.base import fit_grid
+from actionmill.models.encoders.base import Frames, fit_grid
 from actionmill.models.encoders.network import NetworkEncoder
 from actionmill.models.encoders.weights import CONFIG, TENSORS
+from actionmill.storage.shards.features import Features
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -50,19 +51,37 @@ class VJepa2Encoder(NetworkEncoder):
         return VJepa2Network(checkpoint, has_pooler=has_pooler)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        middle, last = self._tokens(pixels)
+        pooled = {
+            "mean": middle.mean((0, 1)),
+            "moving": (middle * _motion_weights(pixels, middle.shape[0])[..., None]).sum((0, 1)),
+        }
+        return pooled | ({"pooler": self.network.pooler(last)} if self.network.pooler else {})
+
+    def localise(self, frames: Frames) -> Features:
+        """Each pooling is a weighted sum of tokens, so one pass gives its terms."""
+
+        def terms(pixels: Tensor) -> dict[str, Tensor]:
+            middle, last = self._tokens(pixels)
+            middle = middle - middle.mean((0, 1))
+            parts = {
+                "mean": middle / middle[..., 0].numel(),
+                "moving": middle * _motion_weights(pixels, len(middle))[..., None],
+            }
+            parts |= {"pooler": self.network.pooler.terms(last)} if self.network.pooler else {}
+            grid = len(middle), pixels.shape[2] // _PATCH, pixels.shape[3] // _PATCH
+            return {name: each.reshape(*grid, -1) for name, each in parts.items()}
+
+        return self._apply(terms, frames)
+
+    def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Normalised: the middle layer's (steps, patches, D), and the last one's (N, D)."""
         from torch.nn.functional import layer_norm
 
         states = list(self.network.hidden_states(pixels))
         middle = states[5 * len(states) // 6 - 1].float()
-        middle = layer_norm(middle, middle.shape[-1:])
-        pooled = {
-            "mean": middle.mean((0, 1)),
-            "moving": (middle * _motion_weights(pixels, len(middle))[..., None]).sum((0, 1)),
-        }
-        if self.network.pooler:
-            tokens = self.network.norm(states[-1].float()).flatten(0, 1)
-            pooled["pooler"] = self.network.pooler(tokens.to(pixels.dtype))
-        return pooled
+        last = self.network.norm(states[-1].float()).flatten(0, 1).to(pixels.dtype)
+        return layer_norm(middle, middle.shape[-1:]), last
 
 
 class QuickVJepa2Encoder(VJepa2Encoder):
@@ -78,6 +97,7 @@ def _motion_weights(pixels: Tensor, steps: int) -> Tensor:
     from torch.nn.functional import avg_pool2d
 
     grey = pixels.float().mean(1, keepdim=True)
-    change = avg_pool2d((grey - grey.median(0).values).abs(), _PATCH).flatten(1)
+    background = grey.sort(0).values[(grey.shape[0] - 1) // 2]  # ONNX has no median
+    change = avg_pool2d((grey - background).abs(), _PATCH).flatten(1)
     weights = change.unflatten(0, (steps, -1)).mean(1) + 1e-3
     return weights / weights.sum()

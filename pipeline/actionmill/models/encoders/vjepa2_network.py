@@ -120,6 +120,13 @@ class Pooler(nn.Module):
         pooled = self.token + values.flatten()
         return pooled + self.mlp(pooled)
 
+    def terms(self, tokens: Tensor) -> Tensor:
+        """What each token adds before the MLP, beyond an average token: (N, width)."""
+        tokens = self.norm(self.blocks(tokens).float())
+        values = self.value(tokens).unflatten(1, (self.heads, -1))
+        attention = (self.scorer @ tokens.T).softmax(1).T
+        return (attention[..., None] * (values - values.mean(0))).flatten(1)
+
 
 class VJepa2Network(nn.Module):
     def __init__(self, checkpoint: Checkpoint, *, has_pooler: bool) -> None:

@@ -24,10 +24,29 @@ def resolve_revision(weights: str, revision: str | None) -> str:
         if revision and _COMMIT.fullmatch(revision):
             return revision
         return _fetch(weights, revision, CONFIG).parent.name
-    memo = Path(".work/digests/weights.json") if Path(".work").is_dir() else None
-    with remembered_digests(memo) as digests:
+    with remembered_digests(_memo()) as digests:
         files = sorted(fetch_weights(weights, None).glob("[!.]*.*"))
         return digest([digests.of(str(file))[1] for file in files if file.is_file()])
+
+
+def weights_digest(weights: str, revision: str | None) -> str | None:
+    """The SHA-256 of the file of tensors; None if it is not on this machine."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for name in TENSORS, _OLDER_TENSORS:
+        file = (
+            Path(weights, name)
+            if is_folder(weights)
+            else try_to_load_from_cache(weights, name, revision=revision)
+        )
+        if isinstance(file, str | Path) and Path(file).is_file():
+            with remembered_digests(_memo()) as digests:
+                return digests.of(str(file))[1]
+    return None
+
+
+def _memo() -> Path | None:
+    return Path(".work/digests/weights.json") if Path(".work").is_dir() else None
 
 
 def fetch_weights(weights: str, revision: str | None) -> Path:

@@ -63,3 +63,10 @@ class XClipEncoder(NetworkEncoder):
                 pooled[f"layer{number}"] = layer_norm(tokens[:, 0].float(), tokens.shape[-1:])
         pooled["last"] = network.post_layernorm(tokens[:, 0]).float()
         return {name: frames.mean(0) for name, frames in pooled.items()}
+
+
+class StillXClipEncoder(XClipEncoder):
+    """Sees only the middle frame. A page uses it to show what a clip gives away without motion."""
+
+    core_seconds = 0.03
+    frames = 1

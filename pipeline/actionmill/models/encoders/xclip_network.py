@@ -79,6 +79,7 @@ class XClip(nn.Module):
     """(clips × frames, channels, H, W), clip after clip, to (clips × frames, width)."""
 
     num_features = head_hidden_size = _WIDTH
+    num_prefix_tokens = 1  # the class token; Grad-CAM lays the others out as a grid
 
     def __init__(self, *, in_chans: int, img_size: int, num_classes: int, frames: int) -> None:
         super().__init__()

@@ -44,11 +44,24 @@ def experiment_page(plan: Plan) -> Task[Job]:
         return _detection_page(plan, files)
     page, (frames, frame_tasks) = _page_of(files.summary), plan.data.frames
     folders = {split: run.job.folder for split, run in runs.items()}
+    features, cache_tasks = {}, frame_tasks
+    for name, settings in plan.model.inputs.encoders().items():
+        features[name], tasks = plan.data.features(settings)
+        cache_tasks += tasks
     code = next(iter(runs.values())).job.code
 
     def task(caches: tuple[Task[Job], ...]) -> Task[Job]:
         return plan.data.task(
-            PageJob(files, page, folders, plan.model, code, frames if caches else None),
+            PageJob(
+                files,
+                page,
+                folders,
+                plan.model,
+                code,
+                frames if caches else None,
+                plan.index.target,
+                features,
+            ),
             page,
             files.folder / "page.stamp",
             (page,),
@@ -57,7 +70,7 @@ def experiment_page(plan: Plan) -> Task[Job]:
             caches=caches,
         )
 
-    with_clips = task(frame_tasks)
+    with_clips = task(cache_tasks)
     if (
         plan.data.has_videos
         or with_clips.is_current

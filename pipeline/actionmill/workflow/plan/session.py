@@ -21,6 +21,7 @@ from actionmill.errors import InputError, suggest
 from actionmill.models.catalog import Catalog
 from actionmill.models.encoders.registry import pin
 from actionmill.models.model_settings import Model
+from actionmill.runtime.tracking import check_installed
 from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob, WindowsJob
 from actionmill.workflow.plan import fetching, housekeeping, pages, preparation, tickets
 from actionmill.workflow.plan.base import Plan
@@ -55,6 +56,7 @@ class Session:
         self._models_ahead: list[Model] = []  # whose data this run prepares
         self._checked_models: list[Model] = []
         check_lists(self.catalog)
+        check_installed(self.catalog.params.runtime.tracking)
         Path(".work").mkdir(exist_ok=True)
         self._ticket_folder = tempfile.TemporaryDirectory(
             prefix=housekeeping.ticket_prefix(), dir=".work"

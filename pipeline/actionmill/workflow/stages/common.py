@@ -1,7 +1,5 @@
 """What the training and the scoring stage share."""
 
-from importlib.metadata import version
-
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.index import Index
 from actionmill.errors import InputError
@@ -27,7 +25,3 @@ def require_clips(index: Index, split: int, *subsets: str) -> list[Clip]:
             "sources to be tested, and three to be validated as well."
         )
     return clips
-
-
-def package_versions() -> dict[str, str]:
-    return {package: version(package) for package in ("actionmill", "torch", "av")}

@@ -7,12 +7,12 @@ from actionmill.datasets.recordings import Recording, classes_of
 from actionmill.errors import InputError
 from actionmill.inputs.feature_table import read_recordings
 from actionmill.models.card import ModelCard
+from actionmill.runtime.versions import package_versions
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.windows import Windows
 from actionmill.training.events import fit_detector
 from actionmill.workflow.jobs import Context, FitEventsJob
-from actionmill.workflow.stages.common import package_versions
 from actionmill.workflow.stages.reuse import keep_aside
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,12 @@ from actionmill.datasets.index import Index
 from actionmill.inputs.feature_table import read_features
 from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.targets import class_numbers, label_table
+from actionmill.models.auto import FeatureTable
 from actionmill.models.card import ALL_CLIPS, ModelCard
 from actionmill.models.encoders.registry import encoder_class
+from actionmill.models.encoders.weights import weights_digest
+from actionmill.models.model_settings import Model
+from actionmill.runtime.versions import package_versions
 from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.shards.features import EncoderSize
@@ -22,10 +26,35 @@ from actionmill.training.folds import Integers, group_by_scene, split_lone_group
 from actionmill.training.heads import HeadsFit, fit_heads, rank_suspect_labels
 from actionmill.training.multi_label import fit_each_class
 from actionmill.workflow.jobs import Context, FitHeadsJob
-from actionmill.workflow.stages.common import package_versions, require_clips
+from actionmill.workflow.stages.common import require_clips
 from actionmill.workflow.stages.reuse import keep_aside
 
 log = logging.getLogger(__name__)
+
+
+class Folds:
+    """Fits heads on some clips' features, with their sources and scenes held apart."""
+
+    def __init__(self, model: Model, clips: Sequence[Clip], features: FeatureTable) -> None:
+        self._model, self._features = model, features
+        appearance = features[next(iter(model.inputs.encoders()))]
+        self._scenes = group_by_scene(clips, np.hstack(list(appearance.values())))
+        self.sources = np.unique([clip.group for clip in clips], return_inverse=True)[1]
+
+    def groups(self, labels: Integers) -> Integers:
+        return split_lone_groups(self._scenes, labels, self.sources)
+
+    def fit(self, labels: Integers, classes: int = 2, only: Collection[str] = ()) -> HeadsFit:
+        encoders, train = self._model.inputs.encoders(), self._model.train
+        return fit_heads(
+            {name: each for name, each in self._features.items() if not only or name in only},
+            {name: encoder_class(each).core_seconds for name, each in encoders.items()},
+            labels,
+            self.groups(labels),
+            classes,
+            balance=train.balance,
+            seed=train.seed,
+        )
 
 
 def run(job: FitHeadsJob, context: Context) -> None:
@@ -33,20 +62,7 @@ def run(job: FitHeadsJob, context: Context) -> None:
     clips = index.clips if job.split == ALL_CLIPS else require_clips(index, job.split, TRAIN, VAL)
     encoders = model.inputs.encoders()
     features, sizes = read_features(job.shards, clips)
-    scenes = group_by_scene(clips, np.hstack(list(features[next(iter(encoders))].values())))
-    sources = np.unique([clip.group for clip in clips], return_inverse=True)[1]
-
-    def fit_on(labels: Integers, classes: int = 2) -> HeadsFit:
-        return fit_heads(
-            features,
-            {name: encoder_class(each).core_seconds for name, each in encoders.items()},
-            labels,
-            split_lone_groups(scenes, labels, sources),
-            classes,
-            balance=model.train.balance,
-            seed=model.train.seed,
-        )
-
+    fit_on = Folds(model, clips, features).fit
     if is_single_label(index.clips):
         fit = fit_on(class_numbers(clips, index.classes), len(index.classes))
         suspects = _suspect_labels(fit, clips, index.classes)
@@ -62,7 +78,7 @@ def run(job: FitHeadsJob, context: Context) -> None:
         dataset=job.dataset,
         protocol=index.protocol,
         split=job.split,
-        training=_summary(fit, sizes, time.perf_counter() - started),
+        training=_summary(fit, sizes, time.perf_counter() - started) | {"needs": _weights_of(kept)},
         stream_weights={
             name: sum(each.share for (of, _), each in fit.candidates.items() if of == name)
             for name in encoders
@@ -78,6 +94,15 @@ def run(job: FitHeadsJob, context: Context) -> None:
     fit.heads.write(job.folder)
     card.write(job.folder)
     mark_trained(job.folder, model.test)
+
+
+def _weights_of(kept: Inputs) -> list[dict[str, str | None]]:
+    """The pretrained files that the model needs beside its folder."""
+    needed = {(each.weights, each.revision) for each in kept.encoders().values() if each.weights}
+    return [
+        {"weights": weights, "revision": revision, "sha256": weights_digest(weights, revision)}
+        for weights, revision in sorted(needed)
+    ]
 
 
 def _suspect_labels(

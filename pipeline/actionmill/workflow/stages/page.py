@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from actionmill.datasets.index import Index
 from actionmill.models.model_settings import Model
+from actionmill.report.advice import shortcut_warning
 from actionmill.report.experiment_page import write_experiment_page
 from actionmill.report.media import Panel, clip_panel
 from actionmill.report.predictions import ClipPrediction, Predictions
@@ -15,6 +17,8 @@ from actionmill.storage.paths import RunFolder
 from actionmill.storage.shards.layout import ShardSet
 from actionmill.storage.shards.reader import shard_holding
 from actionmill.workflow.jobs import Context, PageJob
+from actionmill.workflow.stages.page_advice import advise
+from actionmill.workflow.stages.page_encoders import PageEncoders, video_of
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +29,30 @@ def run(job: PageJob, context: Context) -> None:
     examples: dict[ClipPrediction, list[Panel]] = {
         each: [] for each in predictions.select_examples()
     }
-    if job.frames and job.model.is_auto:
+    encoders = PageEncoders(job, context.cores)
+    if job.frames and job.index_path and job.model.is_auto:
+        footage = {clip.name: clip.footage for clip in Index.read(job.index_path).clips}
         examples = {
-            e: [clip_panel(shard_holding(e.clip, job.frames).video(e.clip))] for e in examples
+            each: [
+                clip_panel(video_of(job, each.clip)),
+                encoders.heat_panel(each, footage[each.clip]),
+            ]
+            for each in examples
         }
     elif job.frames and examples:
         examples.update(
             _panels(list(examples), job.frames, job.folders, job.model, job.code, context.cores)
         )
+    advice = advise(job, report, encoders)
+    if warning := shortcut_warning(advice.shortcuts, report):
+        log.log(NOTICE, "%s", warning)
     write_experiment_page(
         job.page,
         report,
         predictions,
         history=pd.DataFrame(read_csv(job.files.curves)).apply(pd.to_numeric, errors="coerce"),
         examples=examples,
+        advice=advice,
         frame_caps=read_json(job.folders[min(job.folders)].card)["frames"],
         code=job.code,
     )

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 def run(job: StudyJob, context: Context) -> None:
     experiments = [Experiment(name, per_seed) for name, per_seed in job.reports.items()]
-    summary = summarise_study(job.files.name, job.study, experiments, job.papers)
+    summary = summarise_study(job.files.name, job.study, experiments, job.papers, job.variants)
     tables = list(study_tables(summary))
     heading = f"# {job.files.name}\n\n{escape_markdown(job.study.about)}".strip() + "\n"
     write_text(job.files.markdown, "\n".join([heading, *(table.markdown() for table in tables)]))

@@ -1,6 +1,7 @@
 """Trains one model on one split."""
 
 import logging
+import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from actionmill.models.registry import find_network
 from actionmill.models.saved import build_network, save_model
 from actionmill.runtime import ranks
 from actionmill.runtime.devices import Hardware, set_up_job
+from actionmill.runtime.versions import package_versions
 from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.source_code import own_code
@@ -35,14 +37,14 @@ from actionmill.training.step import Stepper
 from actionmill.workflow.jobs import Context, TrainJob
 from actionmill.workflow.plan.housekeeping import prune_checkpoints
 from actionmill.workflow.stages import slurm
-from actionmill.workflow.stages.common import check_code, package_versions, require_clips
+from actionmill.workflow.stages.common import check_code, require_clips
 from actionmill.workflow.stages.reuse import keep_aside
 
 log = logging.getLogger(__name__)
 
 
 def run(job: TrainJob, context: Context) -> None:
-    folder, model = job.folder, job.model
+    folder, model, started = job.folder, job.model, time.perf_counter()
     check_code(model, job.code)
     code_digests = own_code(find_network(model.network), Path())  # before it can be edited
     index = Index.read(job.index_path)
@@ -72,7 +74,10 @@ def run(job: TrainJob, context: Context) -> None:
         validate = partial(_validate, reader, held_out, classes, hardware, balance)
     if not ranks.rank():
         prune_checkpoints(context.checkpoint)
-    with pausing(slurm.time_to_pause()) as must_pause, live_curves(folder) as watch:
+    with (
+        pausing(slurm.time_to_pause()) as must_pause,
+        live_curves(folder, job.runtime, model.for_report()) as watch,
+    ):
 
         def fit(network: Network, clips: list[Clip], fold: str = "") -> Trained:
             learning = reader.for_pathways(network.pathways_where(frozen=False))
@@ -121,7 +126,7 @@ def run(job: TrainJob, context: Context) -> None:
         dataset=job.dataset,
         protocol=index.protocol,
         split=job.split,
-        training=_summary(trained, network, reader, hardware),
+        training=_summary(trained, network, reader, hardware, time.perf_counter() - started),
         stream_weights=network.stream_weights(),
         trained_on={clip.name: clip.sha256 for clip in clips},
         validated_on={clip.name: clip.sha256 for clip in held_out},
@@ -165,7 +170,7 @@ class Trained(NamedTuple):
 
 
 def _summary(
-    trained: Trained, network: Network, reader: InputReader, hardware: Hardware
+    trained: Trained, network: Network, reader: InputReader, hardware: Hardware, seconds: float
 ) -> dict[str, object]:
     history = trained.progress.history
     frozen = Network(**network.pathways_where(frozen=True)).to(hardware.device)
@@ -179,8 +184,11 @@ def _summary(
         "kept_epoch": trained.progress.kept_epoch,
         "step_seconds": total("step_seconds"),
         "data_wait_seconds": total("data_wait_seconds"),
+        # A run that was resumed took at least as long as all its steps.
+        "seconds": round(max(seconds, total("step_seconds") + total("data_wait_seconds")), 2),
+        "frozen_streams": list(frozen.pathways),
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "gmacs": round(trained.gmacs + frozen_gmacs, 3),
+        "gmacs": float(f"{trained.gmacs + frozen_gmacs:.5g}"),
         "hardware": str(hardware),
         "versions": package_versions(),
     }
