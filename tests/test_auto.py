@@ -146,17 +146,6 @@ def test_damaged_features_are_encoded_again(project):
     assert shard.read_bytes() == whole
 
 
-def test_a_wrong_label_is_the_first_suspect_and_is_on_the_page(project, videos):
-    wrong = "red/red_g3_c1.avi"
-    write_table(videos, videos / "labels.csv", lambda name, own: "blue" if name == wrong else own)
-    suspects = project.build("reports/my_set_auto.html")["suspect_labels"]
-    assert len(suspects) == 18
-    assert [suspects[0][key] for key in ("video", "label", "suggested")] == [wrong, "blue", "red"]
-    page = (project.root / "reports/my_set_auto.html").read_text()
-    assert wrong in page.partition("Labels to check")[2]
-    assert "<video" in page
-
-
 def test_test_clips_change_nothing_in_the_model(project, videos):
     def weights_with(test_label):
         names = [path.relative_to(videos).as_posix() for path in sorted(videos.glob("*/*.avi"))]
@@ -264,7 +253,9 @@ def test_wrong_label_is_corrected_on_the_page(project, videos, tmp_path):
     write_table(
         videos, videos / "labels.csv", lambda name, label: "blue" if name == wrong else label
     )
-    project.build(page := REPORT.replace(".json", ".html"))
+    suspects = project.build(page := REPORT.replace(".json", ".html"))["suspect_labels"]
+    assert len(suspects) == 18
+    assert [suspects[0][key] for key in ("video", "label", "suggested")] == [wrong, "blue", "red"]
     with Browser() as browser:
         browser.execute_cdp_cmd(
             "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
@@ -307,7 +298,8 @@ def test_exported_file_runs_as_the_guide_shows_without_the_training_stack(built,
     assert run_with_only(["av", "numpy", "onnxruntime"], ten_lines, tmp_path).startswith("green")
 
     slim = re.search(r"pip install (av .*)", guide)[1].split()
-    command = "from actionmill.cli.app import app; app('predict mine.onnx clip.mp4 --timeline --csv'.split())"
+    command = "from actionmill.cli.app import app\n"
+    command += "app('predict mine.onnx clip.mp4 --timeline --csv'.split())"
     assert ",green," in run_with_only([*slim, "actionmill"], command, tmp_path)
 
 

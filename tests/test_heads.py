@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError
@@ -11,7 +12,7 @@ from actionmill.models.auto import LinearHeads
 from actionmill.storage.paths import RunFolder
 from actionmill.training.folds import group_by_scene, random_folds
 from actionmill.training.heads import fit_heads
-from actionmill.training.ridge import fit_ridge
+from actionmill.training.ridge import fit_ridge, score_leaving_one_out
 
 
 def blobs(labels, signal, seed, width=24):
@@ -153,3 +154,11 @@ def test_bad_input_is_explained():
         fit(table(a=np.full((10, 3), np.nan)), labels)
     with pytest.raises(ValueError, match="features and a cost"):
         fit(table(a=np.ones((10, 3))), labels, costs={"b": 1})
+
+
+@pytest.mark.parametrize("width", [5, 40])
+def test_leaving_one_out_equals_refitting_without_each_clip(width):
+    features, labels = np.random.default_rng(0).normal(size=(20, width)), np.arange(20) % 3
+    ridge = Ridge(0.3 * width, fit_intercept=False)
+    expected = cross_val_predict(ridge, features, np.eye(3)[labels] - 1 / 3, cv=20)
+    assert score_leaving_one_out(features, labels, 3, 0.3) == pytest.approx(expected)

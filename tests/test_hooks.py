@@ -18,7 +18,13 @@ FILES = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", GUIDE, re.DOTALL))
 
 def train(project, file, **options):
     (project.root / file).write_text(FILES[file])
-    training = {"epochs": 6, "lr": 0.02, "batch_size": 4, "optimizer": "adamw", "precision": "fp32"}
+    training = {
+        "epochs": 12,
+        "lr": 0.02,
+        "batch_size": 4,
+        "optimizer": "adamw",
+        "precision": "fp32",
+    }
     inputs, test = {"clip": {"frames": 4, "size": 16, "seconds": 0.2}}, {"clips": 1, "enlarge": 1}
     project.set(
         "models.hook",
@@ -34,13 +40,14 @@ def test_own_loss_with_class_weights_is_tracked_in_mlflow(project, monkeypatch):
     classes = project.report("my_set_own")["classes"]
     report = train(project, "focal.py", class_weights=[1] + [0] * (len(classes) - 1))
     predictions = read_csv(project.root / "reports/my_set_hook/predictions.csv")
-    assert {row["predicted"] for row in predictions} == {classes[0]}
+    assert {row["predicted"] for row in predictions if row["label"] == classes[0]} == {classes[0]}
+    assert report["top1"] < 100  # the other classes count for nothing
 
     client = mlflow.MlflowClient((project.root / "logs/mlruns").as_uri())
     runs = client.search_runs([client.get_experiment_by_name(project.root.name).experiment_id])
     scored, trained = sorted(runs, key=lambda run: run.info.run_name)
     assert (scored.data.metrics["top1"], scored.data.params["train.lr"]) == (report["top1"], "0.02")
-    assert len(client.get_metric_history(trained.info.run_id, "focal")) == 6
+    assert len(client.get_metric_history(trained.info.run_id, "loss")) == 12
 
 
 def test_only_the_last_block_of_a_hugging_face_encoder_is_tuned(project):

@@ -203,7 +203,7 @@ def test_sweep_gives_a_page_and_tables_for_a_paper(project, browser):
         4,
         True,
     )
-    assert report["versions"]["torch"] == torch.__version__
+    assert report["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
 
     folder = project.root / "reports/studies/rates"
     table = pd.read_csv(folder / "results.csv")
@@ -218,10 +218,8 @@ def test_sweep_gives_a_page_and_tables_for_a_paper(project, browser):
     assert {"train.lr", "1e-06", "0.05"} < set(texts_in((folder / "sweep.svg").read_text()))
     assert {"own, 0.05, 4  (2)"} < set(texts_in((folder / "top1.svg").read_text()))
     latex = (folder / "results.tex").read_text()
-    assert (
-        rf"own & 0.05 & 4 & \textbf{{{rows[1]['top1']:.1f}}} $\pm$ {rows[1]['top1_sd']:.1f}$^\dagger$"
-        in latex
-    )
+    best = rf"\textbf{{{rows[1]['top1']:.1f}}} $\pm$ {rows[1]['top1_sd']:.1f}$^\dagger$"
+    assert f"own & 0.05 & 4 & {best}" in latex
     assert float(latex.splitlines()[-3].split("&")[-1].strip(" \\")) > 0
     if shutil.which("pdflatex"):
         document = r"\documentclass{article}\usepackage{booktabs}\begin{document}"

@@ -268,7 +268,7 @@ def test_long_video_is_sought_in_and_judged_as_after_a_whole_pass(tmp_path, monk
     long = encode(tmp_path / "long.mp4", np.tile(actionmill.read_video(FALL), (400, 1, 1, 1)))
     model = actionmill.load(HDCA)
     expected = model.predict(long, start=0).probabilities
-    monkeypatch.delattr("actionmill.inference.model.frames_to_cache")
+    monkeypatch.delattr("actionmill.inference.sources.frames_to_cache")
     assert model.predict(long).probabilities == pytest.approx(expected, abs=0.02)
 
 

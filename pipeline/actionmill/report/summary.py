@@ -53,8 +53,7 @@ class SplitResult:
         val_top1 = (
             metrics.top_k(fitted.fuse(validation), validation.labels, 1) if validation else None
         )
-        if judged := card.get("suspect_labels"):
-            val_top1 = 100 * fmean(each["label"] == each["suggested"] for each in judged)
+        val_top1 = card["training"].get("held_out_top1", val_top1)
         return cls(card, scores, fitted.fuse(scores), fitted, val_top1)
 
     def tested(self) -> Iterator[tuple[str, int, Probabilities]]:

@@ -26,7 +26,7 @@ from actionmill.training.folds import (
     random_folds,
     split_lone_groups,
 )
-from actionmill.training.ridge import PENALTY, fit_ridge, score_out_of_fold
+from actionmill.training.ridge import PENALTY, fit_ridge, score_leaving_one_out, score_out_of_fold
 
 Candidate = tuple[str, str]  # an encoder and one of its poolings
 
@@ -35,6 +35,7 @@ _EVENNESS = 3.0  # the pull toward equal weights; the data's own pull grows with
 _PRICE = 0.02  # the log loss, in nats a clip, that running all the encoders is worth
 _MOST_EXEMPLARS = 1000
 _KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.95, 1.1
+_JUDGING_PENALTY, _FOLDS_SHARE = 0.3, 0.15
 _NEVER = -1e4  # the logit of a class without training clips
 
 
@@ -99,10 +100,30 @@ def fit_heads(
     return HeadsFit(LinearHeads(heads, bias, limit), softmax(logits, 2).mean(0), results)
 
 
-def rank_suspect_labels(out_of_fold: Floats, labels: Integers) -> Integers:
+def judge_labels(fit: HeadsFit, features: FeatureTable, labels: Integers) -> Floats:
+    """Each training clip's probabilities (N, classes), without regard to its own label.
+
+    A slip shows best beside the clip's own scene, so most of the weight goes to a classifier of all
+    other clips. The rest, from the folds, shows a whole scene that is labelled wrongly.
+    """
+    classes = fit.out_of_fold.shape[1]
+    scores = np.array(
+        [
+            score_leaving_one_out(
+                head.standardise(features[encoder][pooling]), labels, classes, _JUDGING_PENALTY
+            )
+            for (encoder, pooling), head in fit.heads.heads.items()
+        ]
+    )
+    scores /= scores.std((1, 2), keepdims=True).clip(1e-6)
+    logits = np.tensordot(_fit_weights(scores[:, None], labels)[0], scores, 1)
+    return (1 - _FOLDS_SHARE) * softmax(logits, 1) + _FOLDS_SHARE * fit.out_of_fold
+
+
+def rank_suspect_labels(judged: Floats, labels: Integers) -> Integers:
     """The clips' rows, first those for which another class leads their own by the most."""
-    is_own = multi_hot(labels, out_of_fold.shape[1])
-    margins = out_of_fold[is_own] - np.where(is_own, 0, out_of_fold).max(1)
+    is_own = multi_hot(labels, judged.shape[1])
+    margins = judged[is_own] - np.where(is_own, 0, judged).max(1)
     return np.argsort(margins, kind="stable")
 
 

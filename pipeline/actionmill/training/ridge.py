@@ -41,3 +41,18 @@ def score_out_of_fold(
             centre, weights = fit_ridge(features[~held], labels[~held], classes, penalty)
             scores[repeat, held] = (features[held] - centre) @ weights
     return scores
+
+
+def score_leaving_one_out(
+    features: Floats, labels: Integers, classes: int, penalty: float
+) -> Floats:
+    """Each clip's scores (N, classes) from all other clips, in closed form."""
+    count, width = features.shape
+    targets = np.eye(classes)[labels] - 1 / classes
+    ridge = width * penalty * np.eye(min(count, width))
+    if count < width:
+        inverse = np.linalg.inv(features @ features.T + ridge)
+        return targets - inverse @ targets / inverse.diagonal()[:, None]
+    solved = features @ np.linalg.inv(features.T @ features + ridge)
+    leverage = (solved * features).sum(1, keepdims=True)
+    return (solved @ (features.T @ targets) - leverage * targets) / (1 - leverage)

@@ -6,7 +6,6 @@ seconds before each video.
 
 from functools import cache
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +14,7 @@ PQ, HLG = 16, 18  # FFmpeg's numbers for the transfer curves
 _WHITE_NITS, _HLG_PEAK_NITS = 203, 1000
 _KNEE = 0.6  # of white; brighter light is squeezed into the rest of the range
 _BT2020_TO_BT709 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
 _CODES = 2**16
 _MOST_LIGHT = 8  # whites; the table of output codes ends here
@@ -24,7 +23,7 @@ _MOST_LIGHT = 8  # whites; the table of output codes ends here
 def tone_mapped(rgb: NDArray[np.uint16], transfer: int, *, wide_gamut: bool) -> NDArray[np.uint8]:
     light = _light_of_codes(transfer).take(rgb)
     if wide_gamut:
-        light = cv2.transform(light, _BT2020_TO_BT709)  # type: ignore[assignment]
+        light = (light.reshape(-1, 3) @ _BT2020_TO_BT709.T).reshape(rgb.shape)
     return _sdr_codes().take(light.astype(np.int32), mode="clip")
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from actionmill.datasets.clips import TRAIN, VAL, Clip, is_single_label
 from actionmill.datasets.duplicates.fingerprints import Fingerprints
 from actionmill.datasets.index import Index
+from actionmill.evaluation.metrics import top_k
 from actionmill.inputs.feature_table import read_features
 from actionmill.inputs.kinds import Inputs
 from actionmill.inputs.targets import class_numbers, label_table
-from actionmill.models.auto import FeatureTable
+from actionmill.models.auto import FeatureTable, Floats
 from actionmill.models.card import ALL_CLIPS, ModelCard
 from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.encoders.weights import weights_digest
@@ -23,7 +24,7 @@ from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.shards.features import EncoderSize
 from actionmill.training.folds import Integers, group_by_scene, split_lone_groups
-from actionmill.training.heads import HeadsFit, fit_heads, rank_suspect_labels
+from actionmill.training.heads import HeadsFit, fit_heads, judge_labels, rank_suspect_labels
 from actionmill.training.multi_label import fit_each_class
 from actionmill.workflow.jobs import Context, FitHeadsJob
 from actionmill.workflow.stages.common import require_clips
@@ -63,9 +64,12 @@ def run(job: FitHeadsJob, context: Context) -> None:
     encoders = model.inputs.encoders()
     features, sizes = read_features(job.shards, clips)
     fit_on = Folds(model, clips, features).fit
+    scores = {}
     if is_single_label(index.clips):
-        fit = fit_on(class_numbers(clips, index.classes), len(index.classes))
-        suspects = _suspect_labels(fit, clips, index.classes)
+        labels = class_numbers(clips, index.classes)
+        fit = fit_on(labels, len(index.classes))
+        suspects = _suspect_labels(judge_labels(fit, features, labels), clips, index.classes)
+        scores["held_out_top1"] = top_k(fit.out_of_fold.astype(np.float32), labels, 1)
     else:
         fit, suspects = fit_each_class(fit_on, label_table(clips, index.classes)), []
     for (encoder, pooling), result in fit.candidates.items():
@@ -78,7 +82,8 @@ def run(job: FitHeadsJob, context: Context) -> None:
         dataset=job.dataset,
         protocol=index.protocol,
         split=job.split,
-        training=_summary(fit, sizes, time.perf_counter() - started) | {"needs": _weights_of(kept)},
+        training=_summary(fit, sizes, time.perf_counter() - started)
+        | {"needs": _weights_of(kept), **scores},
         stream_weights={
             name: sum(each.share for (of, _), each in fit.candidates.items() if of == name)
             for name in encoders
@@ -106,16 +111,16 @@ def _weights_of(kept: Inputs) -> list[dict[str, str | None]]:
 
 
 def _suspect_labels(
-    fit: HeadsFit, clips: Sequence[Clip], classes: Sequence[str]
+    judged: Floats, clips: Sequence[Clip], classes: Sequence[str]
 ) -> list[dict[str, Any]]:
     return [
         {
             "video": clips[row].name,
             "label": clips[row].label,
-            "suggested": classes[fit.out_of_fold[row].argmax()],
-            "probability": round(float(fit.out_of_fold[row].max()), 4),
+            "suggested": classes[judged[row].argmax()],
+            "probability": round(float(judged[row].max()), 4),
         }
-        for row in rank_suspect_labels(fit.out_of_fold, class_numbers(clips, classes))
+        for row in rank_suspect_labels(judged, class_numbers(clips, classes))
     ]
 
 
