@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start hundreds of processes, and each would compile the package again.
@@ -39,7 +40,13 @@ $(BIN)/python:
 		{ echo "actionmill needs Python 3.11 or later: make PYTHON=python3.12 ..."; exit 1; }
 	@$(PYTHON) -m venv .venv
 
+# Without an NVIDIA GPU, torch's CPU build spares gigabytes. If it cannot be had, the usual one follows.
+CPU_TORCH = [ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null || [ -e /dev/nvidiactl ] || \
+	$(BIN)/python -m pip install --retries 0 --timeout 10 --no-deps --index-url $(TORCH_INDEX) \
+	'torch>=2.14' torchvision >.venv/install-torch.log 2>&1 || true
+
 .venv/installed: pyproject.toml | $(BIN)/python
+	@$(CPU_TORCH)
 	@$(call INSTALL,.)
 	@touch $@
 

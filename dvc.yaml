@@ -1,7 +1,7 @@
 # Snakemake decides what is stale and builds it; DVC records the result. So every stage always
-# asks, which takes a second when there is nothing to do, and DVC deletes nothing beforehand.
+# asks, which is quick when there is nothing to do, and DVC deletes nothing beforehand.
 vars:
-  - snakemake: export PATH="$PATH:$DVC_ROOT/.venv/bin" && snakemake --profile "$(actionmill profile)" --
+  - snakemake: export PATH="$PATH:$DVC_ROOT/.venv/bin" && actionmill build
 
 stages:
   # Nothing of the demo goes to DVC's cache: `dvc checkout` and `dvc pull` fail on cached outputs

@@ -10,7 +10,17 @@ import joblib
 
 from benchmarks.measure import Row
 
-PARTS = ["frames", "tvl1", "flow", "encoders", "networks", "predict", "idle", "end_to_end"]
+PARTS = [
+    "frames",
+    "tvl1",
+    "flow",
+    "encoders",
+    "networks",
+    "predict",
+    "serving",
+    "idle",
+    "end_to_end",
+]
 
 
 def line(row: Row) -> str:

@@ -61,6 +61,7 @@ class Caches:
                 clips=self.clips,
                 caps=CAPS,
                 digests=self.digests,
+                fps=None,
             ),
             Context(),
         )

@@ -131,7 +131,8 @@ def test_recorded_shards_are_links_and_an_idle_run_leaves_them_alone(built_proje
     project.set("experiments.main", [])
     project.run("actionmill", "record", "one")
     assert "reports/studies" in (project.root / "dvc.lock").read_text()
-    assert (project.root / "reports/studies/one.html").exists()
+    assert "models/my_set_own" in (project.root / "dvc.lock").read_text()
+    assert [page.name for page in project.root.glob("reports/**/*.html")] == ["one.html"]
     frames, tiles = (
         next(project.root.glob(f"data/{each}/*/*/*.h5")) for each in ("frames", "tiles")
     )

@@ -184,7 +184,9 @@ def test_int8_copes_with_a_huge_channel_that_all_tokens_share():
     tokens, weight, bias = torch.randn(50, 256), torch.randn(32, 256), torch.randn(32)
     tokens[:, 7] += 60
     weight[:, 7] = 0
-    found = Int8Linear(weight, bias)(tokens)
+    layer = Int8Linear(weight, bias)
+    found, *later = (layer(tokens) for _ in range(12))
+    assert all(map(found.equal, later))  # also once the weights are packed
     assert relative_error(found, tokens @ weight.T + bias) < 0.015
 
 

@@ -12,6 +12,7 @@ from actionmill.datasets.manifest import Manifest
 from actionmill.models.card import ModelCard
 from actionmill.storage.files import read_csv, read_json, write_json
 from actionmill.storage.paths import RunFolder
+from actionmill.storage.shards.features import FeatureShard
 from actionmill.storage.shards.reader import Shard
 from projects import Project
 
@@ -44,11 +45,24 @@ def test_old_shards_and_index_train_new_models_without_the_videos(old):
         old.set(f"models.{name}.train.seed", 1)
         assert old.build(f"reports/old_{name}.json")["top1"] == 100
     assert written == {path: path.stat().st_mtime_ns for path in old.root.rglob("*.h5")}
-    assert len(written) == 12
+    assert len([path for path in written if "features" not in path.parts]) == 12
+
+
+def test_old_auto_model_and_its_feature_shards(tmp_path):
+    shutil.unpack_archive(SAMPLES[0].with_name("release-0.5.0.zip"), tmp_path)
+    model = actionmill.load(tmp_path / "models/old_auto+by-source")
+    for row in read_csv(tmp_path / "reports/old_auto+by-source/predictions.csv"):
+        probabilities = model.predict(tmp_path / "data/raw/old" / row["video"]).probabilities
+        assert probabilities[row["predicted"]] == pytest.approx(float(row["probability"]), abs=0.01)
+    shards = map(FeatureShard.read, tmp_path.glob("data/features/old/*/*.h5"))
+    assert sum(len(shard.rows) for shard in shards) == 10
 
 
 def test_newer_format_is_refused_by_name(old):
-    shard, run = next(old.root.rglob("*.h5")), RunFolder(old.root / "models/old_mini/split1")
+    shard, run = (
+        next(old.root.glob("data/frames/**/*.h5")),
+        RunFolder(old.root / "models/old_mini/split1"),
+    )
     manifest, index = old.root / "data/manifest/old/manifest.json", old.root / "data/index/old.csv"
     with h5py.File(shard, "r+") as file:
         file.attrs["format"] = 99

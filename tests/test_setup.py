@@ -3,6 +3,8 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
+
 from actionmill.models.catalog import Catalog
 from actionmill.workflow.project import template
 from projects import ENVIRONMENT, Project
@@ -56,6 +58,7 @@ def test_wheel_holds_the_project_files(tmp_path):
     assert rules == str(tmp_path / "site/actionmill/template/workflow/rules/all.smk")
     assert (tmp_path / "site/actionmill/report/templates/page.css").exists()
     assert "hdca-tiny" in Catalog(tmp_path / "site/p/params.yaml").model_names
+    assert f"numpy=={np.__version__}\n" in (tmp_path / "site/p/requirements.txt").read_text()
     assert "hardlink" in (tmp_path / "site/p/.dvc/config").read_text()
     for name in "report/templates/page.css", "models/recipes.yaml", "py.typed":
         assert (tmp_path / "site/actionmill" / name).exists()

@@ -14,6 +14,7 @@ import numpy as np
 
 PARAMS = """
 models:
+  auto: {inputs: {features: {xclip: null, xclip-motion: null, vjepa2-motion: null}}}
   mini:
     base: hdca
     inputs: {super_image: {frames: 4, size: 16}, clip: {frames: 4, size: 16, seconds: 0.3}}
@@ -67,7 +68,11 @@ if __name__ == "__main__":
         for label, direction in {"down": 1, "up": -1}.items():
             for seed in range(5):
                 write_video(root / f"data/raw/old/{label}/x_g{seed}_c1.avi", direction, seed)
-        reports = ["reports/old_mini.json", "reports/old_motion.json"]
+        reports = [
+            "reports/old_mini.json",
+            "reports/old_motion.json",
+            "reports/old_auto+by-source.json",
+        ]
         subprocess.run([sys.executable, "-m", "snakemake", *reports], cwd=root, check=True)
         with zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive:
             for path in sorted(root.rglob("*")):

@@ -1,6 +1,8 @@
 """The commands that train a model, make a project and change what it records."""
 
+import os
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -77,6 +79,20 @@ def forget(dataset: Annotated[str, typer.Argument(help="A folder's name in data/
     with exiting_on_bad_input():
         gone = project.forget(dataset)
     print(f"Dropped {len(gone)} video(s) from the manifest of {dataset}.")
+
+
+@app.command(hidden=True)
+def build(target: str) -> None:
+    """Run Snakemake for a stage of dvc.yaml, unless the plan shows that there is nothing to do."""
+    from actionmill.workflow.plan.session import Session
+
+    with exiting_on_bad_input():
+        session = Session(tuple, None)
+        is_current, profile = session.is_current(target), session.catalog.params.runtime.profile
+    del session  # which removes its tickets
+    if not is_current:
+        command = [sys.executable, "-m", "snakemake", "--profile", profile, "--", target]
+        os.execv(sys.executable, command)
 
 
 @app.command(hidden=True)

@@ -30,8 +30,8 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class OnnxModel(TrainedModel):
-    def __init__(self, path: Path, device: str = "cpu") -> None:
-        self._session = _open_session(path, device)
+    def __init__(self, path: Path, device: str = "cpu", *, save_memory: bool = False) -> None:
+        self._session = _open_session(path, device, save_memory)
         stored = self._session.get_modelmeta().custom_metadata_map
         if "actionmill_format" not in stored:
             raise InputError(f"{path} is not a whole model. Write it with `actionmill export`.")
@@ -94,7 +94,7 @@ class OnnxModel(TrainedModel):
             yield {"frames": read_rgb(frames, sampling.planned(frames.times, plan)), **flow}
 
 
-def _open_session(path: Path, device: str) -> Any:
+def _open_session(path: Path, device: str, save_memory: bool) -> Any:
     providers = ["CPUExecutionProvider"]
     if (
         device in ("auto", "cuda")
@@ -109,6 +109,7 @@ def _open_session(path: Path, device: str) -> Any:
     options.add_session_config_entry(
         "session.intra_op.allow_spinning", "0"
     )  # decoding needs the cores
+    options.add_session_config_entry("session.disable_prepacking", str(int(save_memory)))
     try:
         return onnxruntime.InferenceSession(path, options, providers=providers)
     except Exception as error:  # it has a class for each kind of fault, and no base for them

@@ -104,7 +104,7 @@ def thresholds_table(held_out: HeldOut, classes: Sequence[str]) -> Table:
 def precision_figure(held_out: HeldOut, classes: Sequence[str]) -> Axes:
     axes = new_axes(
         4.6,
-        2.9,
+        3.4,
         xlabel="Recall: found (%)",
         ylabel="Precision: right (%)",
         xlim=(0, 102),
@@ -118,7 +118,13 @@ def precision_figure(held_out: HeldOut, classes: Sequence[str]) -> Axes:
         axes.plot(curves[n][2], curves[n][1], color=colour, linewidth=1.2)[0]
         for n, colour in zip(shown, cycle(COLOURS))
     ]
-    axes.legend(lines, [shorten_label(classes[n], 22) for n in shown], loc="lower left")
+    axes.legend(
+        lines,
+        [shorten_label(classes[n], 22) for n in shown],
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.22),
+        ncols=3,
+    )
     return axes
 
 

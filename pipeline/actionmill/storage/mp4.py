@@ -42,7 +42,7 @@ def write_mp4(
     streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
     if sound_of:
         streams.append(ffmpeg.input("SOUND", protocol_whitelist="file")["a?"])
-    options = {**_MATRIX, "preset": "veryfast"}
+    options = {**_MATRIX, "preset": "ultrafast", "crf": 26}  # slower presets take most of the time
     with replacing(output) as partial:
         sink = ffmpeg.output(*streams, "OUTPUT", f="mp4", **options)
         # The paths go in last, because ffmpeg-python fails on names that are not UTF-8.

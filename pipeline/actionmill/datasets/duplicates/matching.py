@@ -121,9 +121,17 @@ def _matched_places(one: Signature, other: Signature) -> NDArray[np.float32]:
     ours, theirs = (each["landmarks"][: each["landmark_count"]] for each in (one, other))
     if not (len(ours) and len(theirs)):
         return np.empty((2, 0, 2), np.float32)
-    matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(ours["look"], theirs["look"])
-    best = sorted(matches, key=lambda match: match.distance)[:_BEST_MATCHES]
-    rows, columns = [match.queryIdx for match in best], [match.trainIdx for match in best]
+    # With bits as ±1, one matrix product ranks all pairs by Hamming distance.
+    our_bits, their_bits = (
+        2 * np.unpackbits(each["look"], axis=1).astype(np.float32) - 1 for each in (ours, theirs)
+    )
+    agreement = our_bits @ their_bits.T
+    columns = agreement.argmax(1)
+    best = agreement[np.arange(len(ours)), columns]
+    rows = np.flatnonzero(best == agreement.max(0)[columns])
+    rows = rows[np.sort(np.unique(columns[rows], return_index=True)[1])]
+    rows = rows[np.argsort(-best[rows], kind="stable")[:_BEST_MATCHES]]
+    columns = columns[rows]
     return np.array([ours["place"][rows], theirs["place"][columns]], np.float32)
 
 

@@ -57,7 +57,7 @@ def export(
     with replacing(output) as partial:
         _write(run, card, partial, int8, with_flow)
         gc.collect()
-        exported = OnnxModel(partial)
+        exported = OnnxModel(partial, save_memory=not int8)
         agreement = _agreement(exported, checked_on, expected)
         if with_flow and not np.median(agreement.differences) <= _TOLERANCE:
             remedy = "Export it without --int8." if int8 else "Upgrade torch and onnxruntime."

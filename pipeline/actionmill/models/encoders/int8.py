@@ -4,6 +4,8 @@ Scales come from the tokens at hand, so there is no calibration set. The convers
 product are compiled loops: as separate torch operations they cost half as much as the product.
 """
 
+import itertools
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ Bfloat16Bits = NDArray[np.uint16]  # NumPy has no bf16; it is the upper half of 
 Floats = NDArray[np.float32]
 
 _LARGEST = 127
+_CALLS_BEFORE_PACKING = 8
 _compiled = compiled(nogil=True, fastmath=True, error_model="numpy")
 
 
@@ -28,24 +31,32 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        weight = weight.float()
-        scales = weight.abs().amax(1).clamp_min(1e-20) / _LARGEST
-        # In oneDNN's own layout, into which it would otherwise copy them for every product.
-        integers = (weight / scales[:, None]).round_().to(torch.int8)
-        self.packed, self.size = torch.ops.onednn.qlinear_prepack(integers, None), weight.numel()
+        integers, self.scales = _quantise_rows(weight.detach().float().contiguous().numpy())
+        self._integers = torch.from_numpy(integers)
+        self.int8_weights, self._calls = weight.numel(), itertools.count()
         self.unscaled = torch.ones(len(weight)), torch.zeros(len(weight), dtype=torch.long)
-        # As arrays, they stay fp32 when the network around them is cast.
-        self.scales, self.bias = scales.numpy(), bias.float().numpy().copy()
+        # As an array, it stays fp32 when the network around it is cast.
+        self.bias = bias.detach().float().numpy().copy()
 
     def forward(self, tokens: Tensor) -> Tensor:
         rows = tokens.flatten(0, -2).bfloat16().contiguous()
         integers, token_scales = _quantise(_bits(rows))
-        operands = torch.from_numpy(integers), 1.0, 0, self.packed, *self.unscaled
-        plain_output: tuple[object, ...] = None, 1.0, 0, torch.float32, "none", [], ""
-        product = torch.ops.onednn.qlinear_pointwise(*operands, *plain_output).numpy()
+        product = self._multiply(torch.from_numpy(integers)).numpy()
         result = torch.empty(len(rows), len(self.bias), dtype=torch.bfloat16)
         _dequantise(product, token_scales, self.scales, self.bias, _bits(result))
         return result.unflatten(0, tokens.shape[:-1]).to(tokens.dtype)
+
+    def _multiply(self, rows: Tensor) -> Tensor:
+        """Exact in both ways. Packing the weights takes long, and pays only over many clips."""
+        weights = self._integers
+        if next(self._calls) == _CALLS_BEFORE_PACKING:
+            weights = self._integers = torch.ops.onednn.qlinear_prepack(weights, None)
+        if not weights.is_mkldnn:
+            return torch._int_mm(rows, weights.T).float()
+        plain_output: tuple[object, ...] = None, 1.0, 0, torch.float32, "none", [], ""
+        return torch.ops.onednn.qlinear_pointwise(
+            rows, 1.0, 0, weights, *self.unscaled, *plain_output
+        )
 
 
 def _bits(tensor: Tensor) -> Bfloat16Bits:
@@ -68,6 +79,14 @@ def _quantise(tokens: Bfloat16Bits) -> tuple[NDArray[np.int8], Floats]:
         for channel in range(width):
             row[channel] = _to_float(tokens[token, channel]) - mean[channel]
         scales[token] = _quantise_row(row, integers[token])
+    return integers, scales
+
+
+@_compiled
+def _quantise_rows(rows: Floats) -> tuple[NDArray[np.int8], Floats]:
+    integers, scales = np.empty(rows.shape, np.int8), np.empty(len(rows), np.float32)
+    for row in range(len(rows)):
+        scales[row] = _quantise_row(rows[row], integers[row])
     return integers, scales
 
 

@@ -83,11 +83,14 @@ class NetworkEncoder(Encoder):
             return 2 * rows.numel() * out_shape[-1]
 
         blank = np.zeros((self.frames, *self.frame_size(240, 320), 3), np.uint8)
-        uncounted = {torch.ops.onednn.qlinear_pointwise: int8_flops} if self.uses_int8 else {}
+        products = (
+            [torch.ops.onednn.qlinear_pointwise, torch.ops.aten._int_mm] if self.uses_int8 else []
+        )
+        uncounted = dict.fromkeys(products, int8_flops)
         with FlopCounterMode(display=False, custom_mapping=uncounted) as flops:
             self.encode_frames(blank)
         parameters = sum(each.numel() for each in self.network.state_dict().values())
-        parameters += sum(m.size for m in self.network.modules() if hasattr(m, "packed"))
+        parameters += sum(getattr(each, "int8_weights", 0) for each in self.network.modules())
         return EncoderSize(parameters, round(flops.get_total_flops() / 2e9, 3))
 
     @abstractmethod

@@ -41,15 +41,16 @@ class XClipEncoder(NetworkEncoder):
         with torch.device("meta"):  # skips the random initialisation
             network = XClip(in_chans=3, img_size=_SIZE, num_classes=0, frames=self.frames)
         del network.layers[depth:]
-        with safe_open(folder / TENSORS, "pt") as file:
-            state = {
-                name: file.get_tensor("vision_model." + name.replace("layers.", "encoder.layers."))
-                for name in network.state_dict()
-            }
-        network.load_state_dict(state, assign=True)
-        for name, layer in list(network.layers.named_modules()) if self.uses_int8 else []:
-            if isinstance(layer, torch.nn.Linear):
-                network.layers.set_submodule(name, Int8Linear(layer.weight, layer.bias))
+        for name, layer in list(network.named_modules()):
+            # Layer by layer: a file that stayed open would keep all that was read in memory.
+            with safe_open(folder / TENSORS, "pt") as file:
+                stored = "vision_model." + name.replace("layers.", "encoder.layers.")
+                for key, _ in list(layer.named_parameters(recurse=False)):
+                    tensor = file.get_tensor(f"{stored}.{key}").clone()
+                    layer.register_parameter(key, torch.nn.Parameter(tensor))
+            if self.uses_int8 and isinstance(layer, torch.nn.Linear):
+                network.set_submodule(name, Int8Linear(layer.weight, layer.bias))
+                layer.to("meta")
         return network.to(self.dtype)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:

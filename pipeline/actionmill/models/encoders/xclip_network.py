@@ -67,7 +67,9 @@ class Embeddings(nn.Module):
         self.grid = [size // _PATCH] * 2
         self.class_embedding = nn.Parameter(torch.zeros(_WIDTH))
         self.patch_embedding = nn.Conv2d(channels, _WIDTH, _PATCH, _PATCH, bias=False)
-        self.position_embedding = nn.Embedding(1 + (size // _PATCH) ** 2, _WIDTH)
+        # From zeros: on the meta device, drawing random numbers imports for two seconds.
+        positions = torch.zeros(1 + (size // _PATCH) ** 2, _WIDTH)
+        self.position_embedding = nn.Embedding.from_pretrained(positions, freeze=False)
 
     def forward(self, images: Tensor) -> Tensor:
         patches = self.patch_embedding(images).flatten(2).transpose(1, 2)

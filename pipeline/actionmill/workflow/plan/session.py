@@ -110,15 +110,32 @@ class Session:
 
     def data_targets(self, dataset: str) -> list[str]:
         """The index and the shards that the listed experiments on a dataset read."""
+        plans, tasks = self._data_tasks(dataset)
+        for plan in plans:
+            self._announce(plan)
+        preparation.announce_recording(self._dataset(dataset), self.catalog.params.frames)
+        return self._targets_for(plans, tasks)
+
+    def is_current(self, target: str) -> bool:
+        """Of a report or a page, of `studies`, or of `data_<dataset>`."""
+        if target == "studies":
+            studies = self.catalog.params.experiments.studies
+            return all(self.is_current(f"reports/studies/{name}.html") for name in studies)
+        try:
+            if target.startswith("data_"):
+                return all(task.is_current for task in self._data_tasks(target[len("data_") :])[1])
+            return self.task(target, pages.wildcards_of(target)).is_current
+        except VideosNeeded:
+            return False
+
+    def _data_tasks(self, dataset: str) -> tuple[list[Plan], list[Task[Job]]]:
         listed = listed_experiments(self.catalog)
         names = [name for name in listed if split_experiment(name, self.catalog)[0] == dataset]
         plans, data = list(map(self._experiment, names)), self._dataset(dataset)
         tasks = [data.index(), *data.frames[1]] if data.has_videos else [data.index()]
         for plan in plans:
-            self._announce(plan)
             tasks += [plan.index, *plan.shard_tasks]
-        preparation.announce_recording(data, self.catalog.params.frames)
-        return self._targets_for(plans, tasks)
+        return plans, tasks
 
     def input_targets(self, experiment: str) -> list[str]:
         plan = self._experiment(experiment)

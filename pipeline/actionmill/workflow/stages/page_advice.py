@@ -133,5 +133,5 @@ def _score_shortcuts(
         "a thumbnail of one frame": (shortcuts.by_trees, thumbnails),
     }
     if (stills := encoders.still_features(report["dataset"], clips)) is not None:
-        tried["one still frame, seen by X-CLIP"] = shortcuts.by_ridge, stills
+        tried["one still frame"] = shortcuts.by_ridge, stills
     return {name: shortcuts.top1(*each, labels, splits) for name, each in tried.items()}
