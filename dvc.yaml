@@ -61,17 +61,6 @@ stages:
         - reports/${item}.html: {persist: true}
         - reports/${item}/page.stamp: {persist: true, cache: false}
 
-  # The experiments of the studies, without a page for each.
-  compared:
-    foreach: ${experiments.compared}
-    do:
-      <<: *experiment
-      cmd: ${snakemake} 'reports/${item}.json'
-      outs:
-        - models/${item}: {persist: true}
-        - reports/${item}.json: {persist: true, cache: false}
-        - reports/${item}/report.stamp: {persist: true, cache: false}
-
   studies:
     cmd:
       - ${snakemake} studies

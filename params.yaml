@@ -11,7 +11,6 @@ experiments:
     - ucf11_dualstream-attention+random
     - ucf50_dualstream
     - ucf50_dualstream+random
-  compared: []                                  # those of the recorded studies, without pages
   studies: [main]
 datasets: [demo, hmdb51, ucf101, ucf11, ucf50]  # those of the experiments, for their index and shards
 

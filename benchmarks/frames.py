@@ -61,7 +61,6 @@ class Caches:
                 clips=self.clips,
                 caps=CAPS,
                 digests=self.digests,
-                fps=None,
             ),
             Context(),
         )

@@ -35,7 +35,7 @@ def test_flow_on_demand_is_the_shards_to_the_byte(tmp_path, step):
     [
         ("plain.mp4", 25, H264),
         ("fast.mov", 50, H264),
-        ("uneven.mkv", 30, {**H264, "vf": "select='lt(mod(n,200),30)'", "vsync": "vfr"}),
+        ("uneven.mkv", 30, {**H264, "vf": "select='lt(mod(n,60),30)'", "vsync": "vfr"}),
         ("late.mp4", 25, {**H264, "output_ts_offset": 3}),
     ],
 )

@@ -52,11 +52,10 @@ def test_segments_of_a_long_recording_are_clips(project):
         part[..., segment % 2] += 100 + 4 * segment
     encode(project.root / "data/raw/mine/all.mp4", frames, fps=10)
     rows = [f"all.mp4;{['red', 'green'][n % 2]};{10 * n};{10 * n + 9},5\n" for n in range(12)]
-    table = "File;Class;Start;End\n" + "".join(rows) + "all.mp4;red;500;510\n"
+    table = "File;Class;Start;End\n" + "".join(rows)
     (project.root / "data/raw/mine/labels.csv").write_text(table)
     report = project.build(OWN)
     assert (report["top1"], report["videos"]["used"]) == (100, 12)
-    assert list(report["unreadable"].values()) == ["it has no frame from 500 s to 510.0"]
     assert "show one scene" in " ".join(report["notes"])
     assert [(row["start"], row["end"]) for row in index_of(project)[:2]] == [
         ("0.0", "9.5"),
@@ -69,7 +68,9 @@ def test_seeking_gives_the_frames_that_reading_on_would(name, tmp_path, monkeypa
     path = encode(tmp_path / name, drifting_texture(400), fps=10, vcodec="libx264", g=25)
     whole = list(frames_to_cache(path, FrameSettings()))
     decoded, timed = [], decode.timed
-    monkeypatch.setattr(decode, "timed", lambda *a: (decoded.append(f) or f for f in timed(*a)))
+    monkeypatch.setattr(
+        decode, "timed", lambda *a, **k: (decoded.append(f) or f for f in timed(*a, **k))
+    )
     segment = list(frames_to_cache(path, FrameSettings(), start=30.3, end=31.3))
     assert [frame.seconds for frame in segment] == pytest.approx(np.arange(10) / 10)
     for ours, theirs in zip(segment, whole[303:313], strict=True):

@@ -37,7 +37,7 @@ class SplitResult:
     scores: Scores
     fused: Probabilities
     fusion: FittedFusion
-    val_top1: float | None  # from the validation clips or, for auto, from its folds
+    val_top1: float | None = None  # from the validation clips or, for auto, from its folds
 
     @classmethod
     def read(cls, run: RunFolder, model: Model) -> Self:

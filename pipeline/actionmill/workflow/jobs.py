@@ -80,7 +80,7 @@ class FramesJob(Job):
     clips: list[Clip]
     caps: FrameSettings
     digests: DigestMemo
-    fps: float | None  # of folders of frames
+    fps: float | None = None  # of folders of frames
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class WindowsJob(EncodingJob):
     videos: list[Clip]  # one for each content
     caps: FrameSettings
     digests: DigestMemo
-    fps: float | None  # of folders of frames
+    fps: float | None = None  # of folders of frames
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Making a project, and changing what it records."""
 
+import copy
 import os
 import re
 import shutil
@@ -130,9 +131,8 @@ def record(names: list[str]) -> None:
         if name not in studies
     }
     datasets = list(dict.fromkeys(split_experiment(name, catalog)[0] for name in lists))
-    if compared and "compared" not in read_yaml(Path("dvc.yaml"))["stages"]:
-        with _editing(Path("dvc.yaml")) as own:
-            own["stages"]["compared"] = read_yaml(template() / "dvc.yaml")["stages"]["compared"]
+    if "compared" in lists.values():
+        _add_stage_without_pages()
     with _editing(Path("params.yaml")) as params:
         listed = params.setdefault("experiments", {})
         for name, kind in (lists | dict.fromkeys(studies, "studies")).items():
@@ -141,8 +141,6 @@ def record(names: list[str]) -> None:
                     listed[other].remove(name)
             if name not in listed.setdefault(kind, []):
                 listed[kind].append(name)
-        if compared:
-            listed.setdefault("compared", [])
         params.setdefault("datasets", []).extend(
             d for d in datasets if d not in catalog.params.datasets
         )
@@ -157,6 +155,19 @@ def record(names: list[str]) -> None:
     stages = [f"{kind}@{dataset}" for dataset in datasets for kind in ("data", "shards")]
     stages += [*(f"{kind}@{name}" for name, kind in lists.items()), *["studies"] * bool(studies)]
     _run("dvc", "commit", "--force", *stages, folder=Path())
+
+
+def _add_stage_without_pages() -> None:
+    """Only when it is needed, because DVC refuses a stage whose list params.yaml lacks."""
+    stages = read_yaml(Path("dvc.yaml"))["stages"]
+    if "compared" not in stages:
+        stage = copy.deepcopy(stages["main"]["do"])
+        stage["cmd"] = stage["cmd"].replace(".html", ".json")
+        stage["outs"] = [
+            each for each in stage["outs"] if not re.search(r"\.html|page\.stamp", str(each))
+        ]
+        with _editing(Path("dvc.yaml")) as pipeline:
+            pipeline["stages"]["compared"] = {"foreach": "${experiments.compared}", "do": stage}
 
 
 def set_label_settings(project: Path, dataset: str, settings: dict[str, object]) -> None:
