@@ -79,7 +79,7 @@ def model(built):
 
 
 def command(project, *arguments):
-    with chdir(project.root), mock.patch("actionmill.cli.predictions.configure_process"):
+    with chdir(project.root), mock.patch("actionmill.runtime.devices.configure_process"):
         return CliRunner().invoke(app, list(map(str, arguments)))
 
 
@@ -128,7 +128,7 @@ def test_new_labels_encode_nothing_and_a_wrong_one_is_played_on_the_page(project
     [
         (["day0.avi,red,2,6,train", "day0.avi,red,21,29,test"], "day0.avi has rows in both"),
         (["day0.avi,red,2,6,", "day0.avi,red,21,29,"], "Label a second recording"),
-        (["day0.avi,red,50,150,train", "day1.avi,red,3,7,test"], "32.0 s long, but its event"),
+        (["day0.avi,red,50,150,train", "day1.avi,red,3,7,test"], "but day0.avi is 32.0 s long"),
     ],
 )
 def test_tables_that_cannot_be_scored_honestly_are_refused(project, rows, said):

@@ -87,5 +87,5 @@ def test_convolution_fusion_is_a_convolution_and_a_mean():
     given, kernel = scores(0, 5), torch.randn(4, 8, 3, 3, dtype=torch.float64)
     grid = np.concatenate(np.broadcast_arrays(*given.pathways.values()), axis=-1)
     convolved = torch.conv2d(torch.tensor(grid).movedim(-1, 1), kernel, padding=1)
-    found = learned_fusion._shifted_means(given) @ kernel.permute(2, 3, 1, 0).flatten(0, 2).numpy()
+    found = learned_fusion.shifted_means(given) @ kernel.permute(2, 3, 1, 0).flatten(0, 2).numpy()
     assert found == pytest.approx(convolved.mean((2, 3)).numpy())

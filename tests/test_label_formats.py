@@ -90,6 +90,7 @@ WITH_SEGMENTS = {
     "elan.csv": table("Begin Time - ss.msec,End Time - ss.msec", "0.4,2", "3.2,5.6"),
     "stamps.csv": table("start_timestamp,stop_timestamp", "0:00:00.4,0:02", "3.2,00:00:05.60"),
     "duration.csv": table("onset,duration", "0.4,1.6", "3.2,2.4"),
+    "offset.csv": table("offset,length", "0.4,1.6", "3.2,2.4"),
     "ms.csv": table("startMs,endMs", "400,2000", "3200,5600"),
     "frames.csv": table("start (frame),end (frame)", "10,50", "80,140"),
     "frames-and-seconds.csv": table(
@@ -236,6 +237,8 @@ def test_whole_videos(read, files):
         ("x.csv", table("Anfang,Ende", "0,1", "2,3\nrec2,hop,4,5"), "'Anfang' looks like a time"),
         ("x.csv", table("start (frame),duration", "1,2", "3,4"), "'duration' has no unit"),
         ("x.csv", "video,a,b\nrec 1,u,p\nrec2,u,q\nrec3.avi,v,q", "no column headed label"),
+        ("x.csv", table("when", "0:01-0:02", "3.2 - 5"), "'when' looks like a time"),
+        ("x.csv", table("probability", "0.9", "0.1"), "a model's guesses"),
         ("annotations.pkl", b"\x80\x04", "looks like labels"),
         ("x.json", [studio_task("rec2.avi", [choice("a")], [choice("b")])], "disagree"),
         ("x.json", [{"annotations": [{"result": 3}]}], "looks like Label Studio"),
@@ -279,6 +282,16 @@ def test_files_that_hold_no_labels_leave_the_class_folders(read):
         "hop/hop0.json": {"title": "a hop", "formats": [{"id": 1}]},
     }
     assert read(files, videos) == {video: (video.partition("/")[0],) for video in videos}
+
+
+def test_table_of_more_clips_adds_to_the_class_folders(read):
+    videos = ["hop/a.avi", "wave/b.avi", "new/c.avi", "new/unseen.avi"]
+    files = {"next.csv": "video,label,probability,labelled_by\nc.avi,hop,0.5,model\n"}
+    assert read(files, videos) == {
+        "hop/a.avi": ("hop",),
+        "wave/b.avi": ("wave",),
+        "new/c.avi": ("hop",),
+    }
 
 
 def test_ucf_lists_under_another_name_keep_their_splits(read):

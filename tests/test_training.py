@@ -170,12 +170,12 @@ def test_tensorboard_gets_each_epoch_once_across_a_resumption(train, tmp_path, m
 
     monkeypatch.chdir(tmp_path)
     run = RunFolder(tmp_path / "models/a_b/split1")
-    with live_curves(run) as watch:
+    with live_curves(run, Runtime(), {}) as watch:
         with pytest.raises(Paused):
             train(watch=watch, must_pause=iter([False, False, True]).__next__)
         watch({"epoch": 2, "loss": 9})  # as if it had got further than its checkpoint
         assert [epoch for epoch, _ in drawn()] == [1, 2]
-    with live_curves(run) as watch:
+    with live_curves(run, Runtime(), {}) as watch:
         _, progress = train(watch=watch)
     assert drawn() == [(row["epoch"], pytest.approx(row["loss"])) for row in progress.history]
 

@@ -115,11 +115,12 @@ def predict(
         return rows
 
     batch = Batch(model, videos)
+    found = batch.results(rows_of, in_turn=bool(timeline or rendered))
     if timeline:
-        results = ((video, [Segment(**r) for r in rows]) for video, rows in batch.results(rows_of))
+        results = ((video, [Segment(**row) for row in rows]) for video, rows in found)
         print_timelines(results, style, model.split)
     else:
-        print_predictions(batch.results(rows_of), style, model.split)
+        print_predictions(found, style, model.split)
     if timeline and timeline.probabilities:
         write_csv(
             timeline.probabilities,
@@ -164,8 +165,11 @@ class Batch(Generic[S]):
         self._model = model
         self._videos, self._failures = list(dict.fromkeys(videos)), 0
 
-    def results(self, work: Callable[[S], T]) -> Iterator[tuple[S, T]]:
-        for video, result in zip(self._videos, self._model.map(work, self._videos), strict=True):
+    def results(self, work: Callable[[S], T], *, in_turn: bool = False) -> Iterator[tuple[S, T]]:
+        """Long work goes `in_turn`, so that it shows its progress and can be interrupted."""
+        batches = [[video] for video in self._videos] if in_turn else [self._videos]
+        outcomes = chain.from_iterable(self._model.map(work, each) for each in batches)
+        for video, result in zip(self._videos, outcomes, strict=True):
             if isinstance(result, UnreadableVideo):
                 self._failures += 1
                 print(printable(str(result)), file=sys.stderr)

@@ -55,6 +55,11 @@ def scan(root: Path, settings: LabelSettings | None = None) -> Listing:
     return listing
 
 
+def undecodable(listing: Listing) -> list[str]:
+    """The files of unknown kinds in which FFmpeg found no video."""
+    return [path for path in listing.others if _suffix_of(path) not in _OTHER_SUFFIXES]
+
+
 def check_frame_rate_given(listing: Listing) -> None:
     """For a folder in which no video was found."""
     if folders := _frame_folders(listing):
@@ -85,7 +90,7 @@ def find_videos(paths: Iterable[Path], fps: float | None = None) -> list[Path]:
 def _is_video(root: Path, path: str, verdicts: dict[str, Counter[bool]]) -> bool:
     if path.lower().endswith(VIDEO_SUFFIXES):
         return True
-    suffix = os.path.splitext(path)[1][1:].lower()  # noqa: PTH122 (a Path for each frame is slow)
+    suffix = _suffix_of(path)
     if suffix in _OTHER_SUFFIXES:
         return False
     earlier = verdicts[suffix]
@@ -96,6 +101,10 @@ def _is_video(root: Path, path: str, verdicts: dict[str, Counter[bool]]) -> bool
     verdict = is_video(root / path)
     earlier[verdict] += 1
     return verdict
+
+
+def _suffix_of(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()  # noqa: PTH122 (a Path for each frame is slow)
 
 
 def _frame_folders(listing: Listing) -> dict[str, list[str]]:

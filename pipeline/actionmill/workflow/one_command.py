@@ -13,7 +13,7 @@ from actionmill.config.settings import LabelSettings, Runtime
 from actionmill.datasets.labels.formats import link_beside
 from actionmill.datasets.labels.reading import chosen_labels
 from actionmill.datasets.layouts import RAW, get_layout, is_valid_name, require_videos
-from actionmill.datasets.scan import Listing, scan
+from actionmill.datasets.scan import Listing, scan, undecodable
 from actionmill.errors import InputError, printable
 from actionmill.report.text import describe
 from actionmill.storage.files import read_json
@@ -83,6 +83,10 @@ def build_report(
     params = read_params(project / "params.yaml")
     listing = chosen_labels(scan(project / RAW / dataset, params.labels_of(dataset)))
     require_videos(listing)
+    if skipped := undecodable(listing):
+        print(
+            printable(f"Skipped {len(skipped):,} file(s) that hold no video, such as {skipped[0]}.")
+        )
     experiment = f"{dataset}_{model or _choose_model(listing)}"
     page = Path("reports", f"{experiment}.html")
     profile = params.runtime.profile

@@ -34,6 +34,9 @@ _FILE_PROPERTIES = {
     *("duration", "length", "fps", "rate", "frames", "width", "height", "resolution", "size"),
     *("bytes", "codec", "format", "bitrate", "date", "license", "licence", "url", "md5", "sha256"),
 }
+_RANGE = re.compile(
+    r"(?!\d{4}-)[\[(]?[\d:.]+ ?(?:-|\u2013|to|, |;) ?[\d:.]+[\])]?|"
+)  # as 0:05-0:12
 _ROWS_SAMPLED = 5000
 
 
@@ -65,6 +68,15 @@ def find_columns(file: LabelFile, table: Table) -> Columns:
     free = {at: heading for at, heading in free.items() if at != places.get("video")}
     if "label" not in places and (at_label := _label_place(file, table, free, cells)) is not None:
         places["label"] = at_label
+    if (
+        "probability" in map(plain_heading, free.values())
+        and not file.is_meant_as_labels
+        and "labelled_by" not in table.headings
+    ):
+        raise InputError(
+            f"{table.where} has a column of probabilities, so it may hold a model's guesses. Move "
+            "it away or, if it holds your labels, choose it with --labels."
+        )
     if not (START in times and len(times) > 1):
         _refuse_unread_times(file, table, free, cells)
     return Columns(places, times)
@@ -111,6 +123,8 @@ def _time_columns(
             )
         if found:
             times[role] = found[0]
+    if START not in times and END in times and "offset" in words_of(times[END].heading):
+        times[START] = times.pop(END)  # it is an end only beside an onset
     if START not in times or END in times:
         times.pop(DURATION, None)  # alone, it is the whole video's
     return times
@@ -165,6 +179,7 @@ def _refuse_unread_times(
         ):
             numbers[at] = [each or 0 for each in parsed]
     suspects = [at for at in numbers if mentions_time(free[at]) or ":" in "".join(cells[at])]
+    suspects += [at for at in free if any(cells[at]) and all(map(_RANGE.fullmatch, cells[at]))]
     for first, second in pairwise(numbers):  # a start and an end, in whatever language
         pairs = list(zip(numbers[first], numbers[second], strict=False))
         is_an_id = "id" in words_of(free[first])

@@ -1,8 +1,10 @@
 """Reads all of a dataset's labels, from its files or its names, into one table."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from pathlib import PurePosixPath
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.labels import class_folders, file_names, path_lists
@@ -57,6 +59,8 @@ def read_labels(listing: Listing) -> Labels:
             clock.check_fit(labels.rows)
     _complete_from_folders(listing, labels)
     if not any(row.subset for row in labels.rows):
+        if labels.files and not (labels.names or chosen):
+            _add_class_folders(listing, labels)
         subsets = class_folders.subsets_by_folder(listing.videos)
         labels.rows = [row._replace(subset=subsets.get(row.video, "")) for row in labels.rows]
     meant = meaning_of_eval({row.subset for row in labels.rows})
@@ -126,6 +130,22 @@ def _without_repeats(listing: Listing, by_file: dict[str, list[Row]]) -> list[Ro
     return [
         row for name, rows in by_file.items() for row in rows if (name, row.video) not in repeated
     ]
+
+
+def _add_class_folders(listing: Listing, labels: Labels) -> None:
+    """A table of a few more clips must not hide the class folders that it lies beside."""
+    if any(PurePosixPath(name).stem.lower() == "labels" for name in labels.files):
+        return  # which stands for the whole dataset
+    listed = {row.video: fold_name(row.label) for row in labels.rows}
+    with suppress(InputError):  # folders that are no classes
+        by_folder = list(class_folders.read_rows(listing))
+        classes = set(listed.values())
+        no_classes = {
+            r.label for r in by_folder if r.video in listed and fold_name(r.label) not in classes
+        }
+        rest = [row for row in by_folder if row.video not in listed and row.label not in no_classes]
+        if not {fold_name(row.label) for row in rest}.isdisjoint(classes):
+            labels.rows, labels.names = [*labels.rows, *rest], class_folders.NAME
 
 
 def _complete_from_folders(listing: Listing, labels: Labels) -> None:

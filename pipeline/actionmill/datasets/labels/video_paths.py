@@ -43,7 +43,7 @@ class VideoFinder:
         """The videos that a label file in `folder` may mean."""
         if (beside := f"{folder}/{written}" if folder else written) in self._videos:
             return [beside]
-        found = self._by_end_of(written)
+        found = self._by_end_of(written.removesuffix(".eaf"))  # ELAN's exports name its own file
         if not found and re.match(r"\w{2,}:/|/data/", written):  # an address
             path = unquote(re.sub(r".*\?d=|\?.*", "", written))
             upload = _UPLOAD.fullmatch(path)

@@ -59,7 +59,9 @@ def export(
         gc.collect()
         exported = OnnxModel(partial, save_memory=not int8)
         agreement = _agreement(exported, checked_on, expected)
-        if with_flow and not np.median(agreement.differences) <= _TOLERANCE:
+        encoders = card.settings["inputs"].get("features", {}).values()
+        drops_flow = not with_flow and any(each["encoder"] == "flow" for each in encoders)
+        if not drops_flow and not np.median(agreement.differences) <= _TOLERANCE:
             remedy = "Export it without --int8." if int8 else "Upgrade torch and onnxruntime."
             raise InputError(f"{output} was not written. {agreement} {remedy}")
     yield f"Wrote {output}, {output.stat().st_size / 1e6:,.1f} MB."

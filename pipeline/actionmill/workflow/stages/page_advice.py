@@ -1,6 +1,7 @@
 """Works out a page's advice from cached frames, features and scores."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
 from actionmill.datasets.manifest import load_manifest
+from actionmill.errors import InputError
 from actionmill.evaluation.fusion import FittedFusion
 from actionmill.evaluation.scores import read_scores
 from actionmill.inputs.feature_table import read_features
@@ -132,6 +134,7 @@ def _score_shortcuts(
         "the file's properties alone": (shortcuts.by_trees, properties),
         "a thumbnail of one frame": (shortcuts.by_trees, thumbnails),
     }
-    if (stills := encoders.still_features(report["dataset"], clips)) is not None:
-        tried["one still frame"] = shortcuts.by_ridge, stills
+    with suppress(InputError):  # the encoder's weights are not at hand
+        if (stills := encoders.still_features(report["dataset"], clips)) is not None:
+            tried["one still frame"] = shortcuts.by_ridge, stills
     return {name: shortcuts.top1(*each, labels, splits) for name, each in tried.items()}

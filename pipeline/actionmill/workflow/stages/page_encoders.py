@@ -43,7 +43,10 @@ class PageEncoders:
         run, video = self._job.folders[example.split], video_of(self._job, example.clip)
         heads, shares = LinearHeads.read(run), read_json(run.card)["stream_weights"]
         name = max(heads.encoders, key=shares.__getitem__)
-        local = self._localised(self._settings[name], video, footage)
+        try:
+            local = self._localised(self._settings[name], video, footage)
+        except InputError:  # as in a clone that has the features, and no network
+            return Panel("Where it looked", "No map: the encoder's weights are not at hand.", "", 1)
         evidence = np.sum(
             [
                 local[pooling]
