@@ -13,6 +13,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from torch import nn
 
 from actionmill.config import settings
+from actionmill.config.settings import Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.errors import InputError, Paused
 from actionmill.evaluation.scorer import Scorer
