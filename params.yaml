@@ -68,5 +68,5 @@ models:
 
 # `snakemake reports/studies/<name>.json` gives a study's table, as for the papers' own, such as
 # hdca-ablation. A plain list of experiments is a study too.
+#   rates: {datasets: [mine], models: [hdca-small], sweep: {train.lr: [0.01, 0.001]}, seeds: [0, 1]}
 studies: {}
-#  rates: {datasets: [mine], models: [hdca-small], sweep: {train.lr: [0.01, 0.001]}, seeds: [0, 1]}

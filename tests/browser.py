@@ -1,4 +1,4 @@
-"""Headless Chromium."""
+"""Headless Chromium and Firefox."""
 
 import os
 import shutil
@@ -11,7 +11,24 @@ _FLAGS = [
 ]
 
 
-class Browser(webdriver.Chrome):
+class Looking:
+    def each(self, selector, expression="e.textContent"):
+        """A script's expression for each element `e` that the selector finds."""
+        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})"
+        return self.execute_script(script, selector)
+
+    def one(self, selector):
+        return self.find_element("css selector", selector)
+
+
+class Firefox(Looking, webdriver.Firefox):
+    def __init__(self):
+        options = webdriver.FirefoxOptions()
+        options.add_argument("--headless")
+        super().__init__(options, webdriver.FirefoxService(shutil.which("geckodriver")))
+
+
+class Browser(Looking, webdriver.Chrome):
     def __init__(self):
         driver = shutil.which("chromedriver")
         assert driver, "These tests need Chromium and chromedriver: run `make chromium`."
@@ -26,11 +43,3 @@ class Browser(webdriver.Chrome):
         metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
         self.get(page.as_uri())
-
-    def each(self, selector, expression="e.textContent"):
-        """A script's expression for each element `e` that the selector finds."""
-        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})"
-        return self.execute_script(script, selector)
-
-    def one(self, selector):
-        return self.find_element("css selector", selector)

@@ -28,7 +28,7 @@ from actionmill.video.packets import PackedVideo
 from actionmill.video.timing import TimedFrame
 from actionmill.workflow.jobs import Context, OverviewJob
 from actionmill.workflow.stages import overview
-from browser import Browser
+from browser import Browser, Firefox
 from media import drifting_texture, encode_quickly
 from projects import OWN_NETWORK
 
@@ -234,6 +234,19 @@ def test_phone_shows_that_a_table_scrolls(tmp_path, browser):
         lambda _: set(browser.each(".scrolls", is_marked)) == {True}
     )
     assert browser.each(".is-cut .classes")
+
+
+@pytest.mark.skipif(not shutil.which("geckodriver"), reason="needs Firefox and geckodriver")
+def test_page_works_in_firefox(tmp_path):
+    page = invented.page_of(invented.experiment(tmp_path, HOSTILE))
+    with Firefox() as firefox:
+        firefox.set_window_size(500, 800)
+        firefox.get(page.as_uri())
+        assert set(firefox.each("img", "e.naturalWidth > 0")) == {True}
+        assert firefox.each("html", "e.scrollWidth <= e.clientWidth") == [True]
+        WebDriverWait(firefox, 5, 0.1).until(lambda _: firefox.each(".is-cut .classes"))
+        firefox.one(".classes th:nth-child(2) button").click()
+        assert firefox.each("[aria-sort]") == ["Clips"]
 
 
 def test_thresholds_reach_their_recall_as_scikit_learn_counts_it():

@@ -110,6 +110,7 @@ def _open_session(path: Path, device: str, save_memory: bool) -> Any:
         "session.intra_op.allow_spinning", "0"
     )  # decoding needs the cores
     options.add_session_config_entry("session.disable_prepacking", str(int(save_memory)))
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = not save_memory
     try:
         return onnxruntime.InferenceSession(path, options, providers=providers)
     except Exception as error:  # it has a class for each kind of fault, and no base for them

@@ -82,16 +82,21 @@ class FlowInput(Input):
         from actionmill.inputs.pixels import FLOW_UNIT
         from actionmill.video.flow.colours import colour_coded
 
-        planes = sample.transpose(0, 1).reshape(-1, 2, *sample.shape[-2:])
-        fields = planes.movedim(1, -1).contiguous().numpy()
+        fields = self._fields_of(sample).movedim(1, -1).contiguous().numpy()
         fast = max(np.quantile(np.linalg.norm(fields, axis=-1), 0.99), 1 / FLOW_UNIT)
-        return [colour_coded(field, float(fast)) for field in fields], "hue is direction"
+        key = "red moves right, green down, cyan left and violet up; white is still"
+        return [colour_coded(field, float(fast)) for field in fields], key
+
+    def _fields_of(self, sample: Tensor) -> Tensor:
+        """(fields, 2, H, W). Taking the mean off sets the background moving, which is undone."""
+        fields = sample.transpose(0, 1).reshape(-1, 2, *sample.shape[-2:])
+        return fields - self.remove_mean * fields.flatten(2).median(2).values[..., None, None]
 
     def heat_by_frame(self, heat: Tensor, sample: Tensor) -> Tensor:
         """A stack has one map. Each field gets it only where that field moves."""
         from torch.nn import functional
 
-        speed = sample[:, 0].unflatten(0, (-1, 2)).norm(dim=1)
+        speed = self._fields_of(sample)[: self.frames].norm(dim=1)
         moving = (speed / speed.quantile(0.97).clamp_min(1e-3)).clamp_max(1)
         heat = moving * functional.interpolate(heat[None, :1], speed.shape[1:], mode="bilinear")[0]
         return heat / heat.max().clamp_min(1e-6)

@@ -1,6 +1,5 @@
 """Exports a model, and keeps the file only if it agrees with `predict` on real clips."""
 
-import gc
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ from actionmill.inference.network_model import NetworkModel
 from actionmill.inference.onnx_model import FORMAT, OnnxModel
 from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
+from actionmill.runtime.devices import release_freed_memory
 from actionmill.storage.files import replacing
 from actionmill.storage.paths import RunFolder
 
@@ -56,8 +56,8 @@ def export(
     expected = _predictions(load(run.path, device="cpu"), samples)
     with replacing(output) as partial:
         _write(run, card, partial, int8, with_flow)
-        gc.collect()
-        exported = OnnxModel(partial, save_memory=not int8)
+        release_freed_memory()
+        exported = OnnxModel(partial, save_memory=True)
         agreement = _agreement(exported, checked_on, expected)
         encoders = card.settings["inputs"].get("features", {}).values()
         drops_flow = not with_flow and any(each["encoder"] == "flow" for each in encoders)
@@ -73,7 +73,7 @@ def export(
 
 
 def _write(run: RunFolder, card: ModelCard, path: Path, int8: bool, with_flow: bool) -> None:
-    gc.collect()
+    release_freed_memory()
     graph = Graph()
     if card.settings["network"] == AUTO:
         about = auto.build(graph, run, int8=int8, with_flow=with_flow) | {"calibrated": True}
