@@ -26,6 +26,8 @@ from actionmill.video.packets import Video, read_rgb
 
 FORMAT = 2  # format 1 was the bare pathways, with a description beside them
 
+_MOSTLY_WEIGHTS_BYTES = 2**30
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -109,8 +111,12 @@ def _open_session(path: Path, device: str, save_memory: bool) -> Any:
     options.add_session_config_entry(
         "session.intra_op.allow_spinning", "0"
     )  # decoding needs the cores
-    options.add_session_config_entry("session.disable_prepacking", str(int(save_memory)))
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = not save_memory
+    options.enable_mem_pattern = not save_memory
+    if save_memory and path.stat().st_size > _MOSTLY_WEIGHTS_BYTES:  # both copy the weights
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    elif save_memory:
+        options.enable_cpu_mem_arena = False  # it keeps freed activations
     try:
         return onnxruntime.InferenceSession(path, options, providers=providers)
     except Exception as error:  # it has a class for each kind of fault, and no base for them
