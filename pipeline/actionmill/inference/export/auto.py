@@ -68,8 +68,8 @@ def build(graph: Graph, run: RunFolder, *, int8: bool, with_flow: bool) -> dict[
 
 
 def _encode(frames: Value, encoder: NetworkEncoder, poolings: list[str], int8: bool) -> list[Value]:
-    g, frames = frames.graph, _brighten(frames)
-    box = _box_of_motion(frames) if encoder.settings.view == "motion" else images.whole(frames)
+    g, frames = frames.graph, brighten(frames)
+    box = box_of_motion(frames) if encoder.settings.view == "motion" else images.whole(frames)
     aspects = np.geomspace(1 / _WIDEST_ASPECT, _WIDEST_ASPECT, _ASPECTS)
     sizes = np.array([encoder.frame_size(round(1e6 * each), 10**6) for each in aspects])
     aspect = g.Log(g.Gather(box.size, 0) / g.Gather(box.size, 1)) / np.log(_WIDEST_ASPECT)
@@ -93,14 +93,14 @@ def _quantile(values: Value, share: float) -> Value:
     return g.Gather(highest, -1)
 
 
-def _brighten(frames: Value) -> Value:
+def brighten(frames: Value) -> Value:
     g = frames.graph
     sampled = g.Slice(frames, [0, 0], [2**31, 2**31], [2, 3], [8, 8])
     gain = g.Div(float(views.BRIGHT_ENOUGH), _quantile(sampled, views.BRIGHTEST) + 1e-6)
     return g.Floor(g.Min(frames * g.Clip(gain, 1.0, float(views.MOST_GAIN)), 255.0))
 
 
-def _box_of_motion(frames: Value) -> images.Box:
+def box_of_motion(frames: Value) -> images.Box:
     g, everything = frames.graph, images.whole(frames)
     side = g.constant([float(views.MAP_SIDE)] * 2)
     small = g.ReduceMean(

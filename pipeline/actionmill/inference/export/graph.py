@@ -137,7 +137,7 @@ class Graph:
             for each in weights
             if each.const_value is not None
         }
-        self._nodes += map(onnx_ir.serde.serialize_node, exported)
+        self._nodes += map(_serialised, exported)
         return [Value(self, str(each.name)) for each in exported.outputs]
 
     def store_kernels_as_int8(self) -> None:
@@ -171,6 +171,15 @@ class Graph:
 
     def _new_value(self) -> Value:
         return Value(self, f"v{next(self._numbers)}")
+
+
+def _serialised(node: onnx_ir.Node) -> NodeProto:
+    proto = onnx_ir.serde.serialize_node(node)
+    like = node.inputs[1] if node.op_type == "CastLike" else None
+    # ONNX Runtime warns of each CastLike among constants.
+    if like is not None and (constant := onnx_ir.convenience.get_const_tensor(like)) is not None:
+        return helper.make_node("Cast", proto.input[:1], proto.output, to=int(constant.dtype))
+    return proto
 
 
 def _export(

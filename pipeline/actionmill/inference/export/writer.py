@@ -1,10 +1,11 @@
 """Exports a model, and keeps the file only if it agrees with `predict` on real clips."""
 
 import json
+import multiprocessing
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from actionmill.datasets.clips import TEST, parse_span
 from actionmill.errors import InputError
 from actionmill.evaluation.scores import read_scores
 from actionmill.inference.export import auto, networks
+from actionmill.inference.export.agreement import Sample, compare
 from actionmill.inference.export.graph import Graph
 from actionmill.inference.model import Prediction, TrainedModel, load
 from actionmill.inference.network_model import NetworkModel
-from actionmill.inference.onnx_model import FORMAT, OnnxModel
+from actionmill.inference.onnx_model import FORMAT
 from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
 from actionmill.runtime.devices import release_freed_memory
@@ -24,21 +26,6 @@ from actionmill.storage.paths import RunFolder
 
 _MOST_CLIPS, _MOST_SECONDS = 8, 20
 _TOLERANCE = 0.15  # of the median clip; a crop that lands a pixel apart may move one clip further
-
-Sample = dict[str, Any]  # the arguments of `predict`
-
-
-class Agreement(NamedTuple):
-    checked_on: str
-    same_labels: int
-    differences: list[float]  # the largest in a probability, for each clip
-
-    def __str__(self) -> str:
-        return (
-            f"On {len(self.differences)} {self.checked_on}, {self.same_labels} get the same "
-            f"label as from `predict`. Probabilities differ by {np.median(self.differences):.3f} "
-            f"for the median clip, and by {max(self.differences):.3f} at most."
-        )
 
 
 def export(
@@ -57,8 +44,9 @@ def export(
     with replacing(output) as partial:
         _write(run, card, partial, int8, with_flow)
         release_freed_memory()
-        exported = OnnxModel(partial, save_memory=True)
-        agreement = _agreement(exported, checked_on, expected)
+        # In a new process, because this one's heap is too fragmented to hold the weights cheaply.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+            agreement, *without_flow = apart.submit(compare, partial, checked_on, expected).result()
         encoders = card.settings["inputs"].get("features", {}).values()
         drops_flow = not with_flow and any(each["encoder"] == "flow" for each in encoders)
         if not drops_flow and not np.median(agreement.differences) <= _TOLERANCE:
@@ -66,10 +54,7 @@ def export(
             raise InputError(f"{output} was not written. {agreement} {remedy}")
     yield f"Wrote {output}, {output.stat().st_size / 1e6:,.1f} MB."
     yield str(agreement)
-    if exported.flow_encoders:
-        exported.flow_encoders = {}
-        without = _agreement(exported, checked_on, expected)
-        yield f"Its input `flow` is optional. Without it: {without}"
+    yield from (f"Its input `flow` is optional. Without it: {each}" for each in without_flow)
 
 
 def _write(run: RunFolder, card: ModelCard, path: Path, int8: bool, with_flow: bool) -> None:
@@ -120,17 +105,3 @@ def _predictions(model: TrainedModel, samples: list[Sample]) -> list[tuple[Sampl
         if len(found) < 2 or time.monotonic() - started < _MOST_SECONDS:
             found.append((sample, model.predict(**sample)))
     return found
-
-
-def _agreement(
-    model: TrainedModel, checked_on: str, expected: list[tuple[Sample, Prediction]]
-) -> Agreement:
-    pairs = [(model.predict(**sample), theirs) for sample, theirs in expected]
-    return Agreement(
-        checked_on,
-        sum(ours.label == theirs.label for ours, theirs in pairs),
-        [
-            max(abs(p - theirs.probabilities[label]) for label, p in ours.probabilities.items())
-            for ours, theirs in pairs
-        ],
-    )
