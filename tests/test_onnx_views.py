@@ -5,16 +5,17 @@ import onnxruntime
 import pytest
 
 from actionmill.inference.export import auto, images
-from actionmill.inference.export.graph import Graph
+from actionmill.inference.export.graph import FLOAT, Graph
 from actionmill.models.encoders import views
 from media import drifting_texture, mean_error
 
 
 def evaluate(build, frames, folder):
     graph = Graph()
-    graph.output("result", build(graph.constant(frames.transpose(0, 3, 1, 2).astype(float))), None)
+    graph.output("result", build(graph.input("frames", FLOAT, ["T", 3, "H", "W"])), None)
     graph.write(folder / "graph.onnx", {})
-    return onnxruntime.InferenceSession(folder / "graph.onnx").run(None, {})[0]
+    given = {"frames": frames.transpose(0, 3, 1, 2).astype(np.float32)}
+    return onnxruntime.InferenceSession(folder / "graph.onnx").run(None, given)[0]
 
 
 @pytest.mark.parametrize("size", [(20, 27), (100, 150)])

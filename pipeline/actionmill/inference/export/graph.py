@@ -90,7 +90,7 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return Value(self, name)
 
-    def output(self, name: str, value: Value, shape: Sequence[int]) -> None:
+    def output(self, name: str, value: Value, shape: Sequence[int] | None) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, FLOAT, shape))
 
