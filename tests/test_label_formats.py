@@ -278,6 +278,7 @@ def test_files_that_hold_no_labels_leave_the_class_folders(read):
         "hashes.txt": "".join(f"{hash(video):x}  {video}\n" for video in videos),
         "files.txt": "\n".join(videos),
         "info.csv": "video,duration,fps\n" + "".join(f"{v},6,{25 + len(v)}\n" for v in videos),
+        "hop/hop1.txt": "0 0.5 0.5 0.1 0.2\n",
         "README.md": "See hop/hop0.avi.",
         "hop/hop0.json": {"title": "a hop", "formats": [{"id": 1}]},
     }

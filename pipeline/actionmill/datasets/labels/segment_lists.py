@@ -38,6 +38,8 @@ def _parse(file: LabelFile, line: str) -> tuple[str, str, float, float] | None:
     if len(timed) < 2 or timed[-1] == len(cells) - 1:
         return None
     label, *files = cells[timed[-1] + 1 :]
+    if len(words := label.split()) > 1 and None not in map(parse_time, words):
+        return None  # rows of numbers, such as boxes or joints
     named = (PureWindowsPath(each).stem for each in files)
     video = next(filter(file.is_a_video, named), file.own_video)
     # ELAN writes the start, the end and perhaps the duration, each in the same number of forms.
