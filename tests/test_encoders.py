@@ -225,9 +225,9 @@ def test_the_edges_of_the_frame_and_the_end_of_a_minute_count(tiny_vjepa2, tmp_p
 @pytest.mark.parametrize(("top", "left"), [(0, 0), (50, 90), (100, 180)])
 def test_the_motion_view_holds_what_moves_and_little_else(top, left):
     frames = np.full((8, 120, 200, 3), 100, np.uint8)
-    assert views.crop_to_motion(frames).shape == frames.shape
+    assert views.crop(frames, views.box_of_motion(frames)).shape == frames.shape
     frames[::2, top : top + 20, left : left + 20] = 200
-    cropped = views.crop_to_motion(frames)
+    cropped = views.crop(frames, views.box_of_motion(frames))
     assert (cropped == 200).sum() == (frames == 200).sum()
     assert cropped.size < frames.size / 4
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from actionmill.errors import InputError
-    from actionmill.inference.model import Prediction, TrainedModel, load
+    from actionmill.inference.model import TrainedModel, load
+    from actionmill.inference.prediction import Prediction
     from actionmill.inference.timeline import Change, Segment
     from actionmill.video.decode import read_video
     from actionmill.video.flow.methods import optical_flow
@@ -29,7 +30,7 @@ __all__ = [
 _HOMES = {
     "Change": "inference.timeline",
     "InputError": "errors",
-    "Prediction": "inference.model",
+    "Prediction": "inference.prediction",
     "ShardDataset": "workflow.shard_dataset",
     "Segment": "inference.timeline",
     "TrainedModel": "inference.model",

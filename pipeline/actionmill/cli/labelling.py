@@ -14,8 +14,6 @@ from actionmill.storage.files import as_text, check_new_output, file_digest, wri
 
 Folder = Annotated[Path, typer.Argument(help="A folder of videos.")]
 
-_WINDOW_SECONDS = (1, 10)
-
 app = typer.Typer()
 
 
@@ -83,13 +81,14 @@ def similar(
 
         from actionmill.cli.predictions import Batch, announced
         from actionmill.inference.search import Window, most_similar, windows_of
+        from actionmill.inference.timeline import default_window
         from actionmill.runtime.progress import track
         from actionmill.video.container import facts_of
 
         loaded = announced(model, split)
         loaded.require_embeddings()
         example = np.asarray(loaded.judge(clip, start=start, end=end).embedding)
-        length = float(np.clip((end or facts_of(clip).seconds) - (start or 0), *_WINDOW_SECONDS))
+        length = default_window((end or facts_of(clip).seconds) - (start or 0))
         files = Batch(loaded, videos)
         windows = [
             window

@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -17,6 +16,7 @@ from actionmill.inference.model import TrainedModel, load
 from actionmill.inference.timeline import Moment, Segment
 from actionmill.inference.timeline_formats import one_at_a_time
 from actionmill.inference.watch import watch as watch_source
+from actionmill.inference.workers import attempt
 from actionmill.models.card import ALL_CLIPS
 from actionmill.runtime.progress import track
 from actionmill.storage.files import replacing, write_csv
@@ -81,14 +81,14 @@ def predict(
         from actionmill.datasets.layouts import check_outside_datasets
 
         check_outside_datasets(rendered[videos[0]], model.folder, videos[0])
-    over_time: dict[Path, list[list[object]]] = {video: [] for video in videos}
+    over_time: list[list[object]] = []
     threshold = parse_thresholds(thresholds, model.classes)
 
     def segments_of(video: Path, wanted: Timeline) -> list[Segment]:
         def noted(moment: Moment) -> Moment:
             if wanted.probabilities:
                 row = np.r_[moment.start, moment.end, moment.probabilities].round(4).tolist()
-                over_time[video].append([str(video), *row])
+                over_time.append([str(video), *row])
             return moment
 
         moments = map(noted, model.moments(video, window=wanted.window, fps=fps))
@@ -122,11 +122,7 @@ def predict(
     else:
         print_predictions(found, style, model.split)
     if timeline and timeline.probabilities:
-        write_csv(
-            timeline.probabilities,
-            ["video", "start", "end", *model.classes],
-            chain(*over_time.values()),
-        )
+        write_csv(timeline.probabilities, ["video", "start", "end", *model.classes], over_time)
     batch.check()
 
 
@@ -167,8 +163,11 @@ class Batch(Generic[S]):
 
     def results(self, work: Callable[[S], T], *, in_turn: bool = False) -> Iterator[tuple[S, T]]:
         """Long work goes `in_turn`, so that it shows its progress and can be interrupted."""
-        batches = [[video] for video in self._videos] if in_turn else [self._videos]
-        outcomes = chain.from_iterable(self._model.map(work, each) for each in batches)
+        outcomes = (
+            (attempt(work, video) for video in self._videos)
+            if in_turn
+            else self._model.map(work, self._videos)
+        )
         for video, result in zip(self._videos, outcomes, strict=True):
             if isinstance(result, UnreadableVideo):
                 self._failures += 1

@@ -57,7 +57,7 @@ class AutoModel(EncodersModel):
 
 def as_in_training(stored: FeaturesInput, run: RunFolder) -> FeaturesInput:
     """Finds a folder of weights in the model's project, and refuses one whose files changed."""
-    folders = [project / str(stored.weights) for project in run.path.absolute().parents[2:3]]
+    folders = [project / str(stored.weights) for project in run.enclosing_projects]
     local = [{"weights": str(folder)} for folder in folders if folder.is_dir()]
     found = pin(stored.model_copy(update=local[0]) if local else stored)
     if found.revision != stored.revision:

@@ -2,14 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
 from importlib.util import find_spec
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -20,20 +15,21 @@ from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError, suggest
 from actionmill.evaluation.metrics import MULTI_LABEL_THRESHOLD
 from actionmill.evaluation.scores import Probabilities
+from actionmill.inference.prediction import Prediction
 from actionmill.inference.sources import Source, frames_of
 from actionmill.inference.stream import Stream
 from actionmill.inference.timeline import (
-    UNKNOWN,
     ClipScanner,
     Moment,
     Scanner,
     Segment,
     Segmenter,
     Verdict,
+    default_window,
 )
+from actionmill.inference.workers import side_by_side
 from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
-from actionmill.runtime.threads import limit_this_thread, usable_cores
 from actionmill.storage.model_folder import find_run
 from actionmill.video.container import UnreadableVideo, facts_of
 from actionmill.video.on_demand import FramesOnDemand
@@ -49,48 +45,8 @@ PathLike = str | os.PathLike[str]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Threshold = float | Mapping[str, float] | None
 
-UNREADABLE = "unreadable"
-_MOST_WORKERS = 4  # each holds a video and its activations
-_WINDOW_SECONDS = (1, 10)  # the bounds of the default
 # Seeking changes the codec's noise, so it is kept for videos far longer than the model's clips.
 _SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS = 120, 10
-
-
-@dataclass(frozen=True)
-class Prediction:
-    probabilities: dict[str, float]  # of every class, the most probable first
-    is_unknown: bool = False  # whether the clip is unlike all that the model was trained on
-    error: str | None = None  # from `predict_many`: why the video could not be read
-    thresholds: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def label(self) -> str:
-        """The most probable class, unless thresholds were given.
-
-        Then a class that reaches its own threshold comes first, and one below it is passed over.
-        """
-        if self.error or self.is_unknown:
-            return UNREADABLE if self.error else UNKNOWN
-        reached = [label for label in self.labels if label in self.thresholds]
-        without_one = (label for label in self.probabilities if label not in self.thresholds)
-        return next(chain(reached, without_one), UNKNOWN)
-
-    @property
-    def probability(self) -> float:
-        """Of `label` or, if that is unknown, of the most probable class."""
-        return self.probabilities.get(self.label, max(self.probabilities.values(), default=0))
-
-    @property
-    def labels(self) -> list[str]:
-        """The classes that reach their threshold, by default one half. There may be none."""
-        return [
-            label
-            for label, probability in self.probabilities.items()
-            if probability >= self.thresholds.get(label, MULTI_LABEL_THRESHOLD)
-        ]
-
-    def top(self, count: int) -> list[tuple[str, float]]:
-        return list(self.probabilities.items())[:count]
 
 
 def load(path: PathLike, split: int | None = None, *, device: Device = "auto") -> "TrainedModel":
@@ -192,38 +148,7 @@ class TrainedModel(ABC):
 
     def map(self, work: Callable[[S], T], videos: Iterable[S]) -> Iterator[T | UnreadableVideo]:
         """Does `work` on several videos side by side, which beats several cores on each."""
-
-        def attempt(video: S) -> T | UnreadableVideo:
-            try:
-                return work(video)
-            except UnreadableVideo as error:
-                return error
-
-        videos = iter(videos)
-        first = list(islice(videos, 2))
-        if len(first) < 2:
-            yield from map(attempt, first)
-            return
-        with self._workers() as (pool, count):
-            running: deque[Future[T | UnreadableVideo]] = deque()
-            for video in chain(first, videos):
-                running.append(pool.submit(attempt, video))
-                if len(running) > 2 * count:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-
-    @contextmanager
-    def _workers(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
-        count = min(usable_cores(), _MOST_WORKERS) if self.hardware else 2
-        share = max(1, usable_cores() // count)
-        pool = ThreadPoolExecutor(
-            count, initializer=partial(limit_this_thread, share) if self.hardware else None
-        )
-        try:
-            yield pool, count
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return side_by_side(work, videos, uses_torch=self.hardware is not None)
 
     def timeline(
         self,
@@ -266,7 +191,7 @@ class TrainedModel(ABC):
         return Stream(self._scanner(window), self._segmenter(threshold), self.caps, fps)
 
     def _scanner(self, window: float | None) -> Scanner:
-        window = window or float(np.clip(self.card.clip_seconds, *_WINDOW_SECONDS))
+        window = window or default_window(self.card.clip_seconds)
         return ClipScanner(lambda held: self._judge(PackedVideo.of(held)), window)
 
     def _segmenter(self, threshold: Threshold) -> Segmenter:

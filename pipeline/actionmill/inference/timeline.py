@@ -15,6 +15,7 @@ from actionmill.evaluation.scores import Probabilities
 from actionmill.video.timing import TimedFrame
 
 UNKNOWN = "unknown"
+_WINDOW_SECONDS = (1, 10)  # the bounds of the default
 
 
 class Verdict(NamedTuple):
@@ -54,6 +55,11 @@ class Scanner(Protocol):
         """With `skip`, a window that falls due is not encoded, and the last one stands for it."""
 
     def finish(self) -> Iterator[Moment]: ...
+
+
+def default_window(clip_seconds: float) -> float:
+    """How many seconds of a long video to judge at a time, given the length of a clip."""
+    return float(np.clip(clip_seconds, *_WINDOW_SECONDS))
 
 
 class ClipScanner:

@@ -57,7 +57,7 @@ class _WithoutRandomWeights(TorchFunctionMode):
 def _project_with_its_code(run: RunFolder, card: ModelCard) -> Path:
     """The folder with a user's network: the project above the model, or the current one."""
     name = card.settings["network"]
-    folders = [*run.path.absolute().parents[2:3], Path()]
+    folders = [*run.enclosing_projects, Path()]
     project = next((folder for folder in folders if (folder / name).is_file()), None)
     if changed := _changed_file(name, project, card.own_code) if project else name:
         raise InputError(

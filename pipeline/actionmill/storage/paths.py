@@ -49,6 +49,11 @@ class RunFolder:
         """Says which of an experiment's splits are finished, with the digests of their files."""
         return self.path.parent / "experiment.json"
 
+    @property
+    def enclosing_projects(self) -> tuple[Path, ...]:
+        """The folder above `models/<dataset>_<model>/<split>`, if the path is that deep."""
+        return tuple(self.path.absolute().parents[2:3])
+
 
 @dataclass(frozen=True)
 class ReportFiles:

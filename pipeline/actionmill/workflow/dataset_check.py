@@ -11,7 +11,12 @@ from pathlib import Path
 import joblib
 
 from actionmill.datasets.clips import Clip
-from actionmill.datasets.labels.reading import chosen_labels, read_labelled_clips, read_labels
+from actionmill.datasets.labels.reading import (
+    check_label_file_exists,
+    chosen_labels,
+    read_labelled_clips,
+    read_labels,
+)
 from actionmill.datasets.layouts import get_layout, require_videos
 from actionmill.datasets.recordings import default_model
 from actionmill.datasets.scan import Listing, scan
@@ -50,8 +55,7 @@ def findings(
     settings = catalog.params.labels_of(name).model_copy(update=given)
     layout, listing = get_layout(name), chosen_labels(scan(folder, settings))
     require_videos(listing)
-    if labels and not labels.exists():
-        raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")
+    check_label_file_exists(labels)
     listing = replace(listing, label_file=labels or listing.label_file)
     clips, present = layout.read_within_limits(listing), set(listing.videos)
     model_name = model_name or default_model(clips)

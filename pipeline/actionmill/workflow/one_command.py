@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from actionmill.config.params import read_params
 from actionmill.config.settings import LabelSettings, Runtime
 from actionmill.datasets.labels.formats import link_beside
-from actionmill.datasets.labels.reading import chosen_labels
+from actionmill.datasets.labels.reading import check_label_file_exists, chosen_labels
 from actionmill.datasets.layouts import RAW, get_layout, is_valid_name, require_videos
 from actionmill.datasets.scan import Listing, scan, undecodable
 from actionmill.errors import InputError, printable
@@ -127,8 +127,7 @@ def _check_sources(videos: Path, labels: Path | None) -> None:
         contents = get_layout("").contents
         raise InputError(f"There is no folder {videos}. Give one that holds {contents}.")
     require_videos(scan(videos, LabelSettings(fps=1)))  # the project may know the real frame rate
-    if labels and not labels.exists():
-        raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")
+    check_label_file_exists(labels)
 
 
 def _find_project(videos: Path, chosen: Path | None) -> Path:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.labels import class_folders, file_names, path_lists
@@ -170,3 +170,8 @@ def _complete_from_folders(listing: Listing, labels: Labels) -> None:
     labels.rows = completed + [
         row for row in labelled if row.video not in (regrouped if row.subset else superseded)
     ]
+
+
+def check_label_file_exists(labels: Path | None) -> None:
+    if labels and not labels.exists():
+        raise InputError(f"There is no file {labels}. Give --labels a table of video and label.")

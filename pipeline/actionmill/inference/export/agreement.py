@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from actionmill.inference.model import Prediction, TrainedModel
+from actionmill.inference.model import TrainedModel
 from actionmill.inference.onnx_model import OnnxModel
+from actionmill.inference.prediction import Prediction
 
 Sample = dict[str, Any]  # the arguments of `predict`
 

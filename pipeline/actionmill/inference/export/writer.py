@@ -15,9 +15,10 @@ from actionmill.evaluation.scores import read_scores
 from actionmill.inference.export import auto, networks
 from actionmill.inference.export.agreement import Sample, compare
 from actionmill.inference.export.graph import Graph
-from actionmill.inference.model import Prediction, TrainedModel, load
+from actionmill.inference.model import TrainedModel, load
 from actionmill.inference.network_model import NetworkModel
 from actionmill.inference.onnx_model import FORMAT
+from actionmill.inference.prediction import Prediction
 from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
 from actionmill.runtime.devices import release_freed_memory
@@ -80,7 +81,7 @@ def _samples(run: RunFolder, card: ModelCard) -> tuple[str, list[Sample]]:
     """Clips from the model's project, spread over its classes."""
     scores = read_scores(run.scores, TEST) if run.scores.exists() else None
     names = list(scores.clips if scores else card.trained_on)
-    folders = [project / "data/raw" / card.dataset for project in run.path.absolute().parents[2:3]]
+    folders = [project / "data/raw" / card.dataset for project in run.enclosing_projects]
     samples = []
     for name in names[:: 1 + (len(names) - 1) // _MOST_CLIPS or 1]:
         _, start, end = parse_span(name, "")

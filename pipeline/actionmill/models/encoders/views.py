@@ -21,10 +21,6 @@ def brighten(frames: Frames) -> Frames:
     return (np.arange(256) * BRIGHT_ENOUGH / brightest).clip(0, 255).astype(np.uint8)[frames]
 
 
-def crop_to_motion(frames: Frames) -> Frames:
-    return crop(frames, box_of_motion(frames))
-
-
 def crop(frames: Frames, box: Box) -> Frames:
     return frames[:, box.top : box.top + box.height, box.left : box.left + box.width]
 
