@@ -15,6 +15,7 @@ PARTS = [
     "tvl1",
     "flow",
     "encoders",
+    "encoders_avx2",
     "networks",
     "predict",
     "serving",

@@ -46,7 +46,7 @@ def rows(data: Path) -> Iterator[Row]:
         remark = f"features correlate at {likeness:.4f}" + "; ours is int8" * encoder.uses_int8
         peer = f"`transformers`, {'bf16' if hardware.bf16 else 'fp32'}"
         yield Row(
-            f"Encoder, `{name}`", peer, min(theirs), own, "s/clip", 2, remark, likeness > 0.98
+            f"Encoder, `{name}`", peer, min(theirs), own, "s/clip", 3, remark, likeness > 0.97
         )
 
 

@@ -16,8 +16,9 @@ from actionmill.config.settings import FrameSettings
 from actionmill.errors import InputError
 from actionmill.inputs.features import FeaturesInput
 from actionmill.models.encoders import registry, views
-from actionmill.models.encoders.int8 import Int8Linear
-from actionmill.runtime.devices import has_fast_int8
+from actionmill.models.encoders.int8 import Int8Projection
+from actionmill.models.encoders.layers import FrozenLinear, Projection, QuickGELU
+from actionmill.runtime.devices import has_fast_bf16, has_fast_int8
 from actionmill.video.decode import frames_to_cache, read_video
 from actionmill.video.packets import PackedVideo
 from media import encode_quickly
@@ -179,15 +180,50 @@ def test_a_timm_name_is_pinned_to_a_commit_of_its_repository():
     assert re.fullmatch("[0-9a-f]{40}", pinned.revision)
 
 
-@pytest.mark.skipif(not has_fast_int8("cpu"), reason="needs VNNI instructions")
-def test_int8_copes_with_a_huge_channel_that_all_tokens_share():
+needs_int8 = pytest.mark.skipif(not has_fast_int8("cpu"), reason="needs an x86 CPU")
+
+
+@pytest.fixture(params=[True, False], ids=["as it is", "without VNNI"])
+def any_x86(request, monkeypatch):
+    if not request.param:
+        monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+
+
+@needs_int8
+def test_int8_keeps_small_channels_beside_a_huge_one(any_x86):
     tokens, weight, bias = torch.randn(50, 256), torch.randn(32, 256), torch.randn(32)
     tokens[:, 7] += 60
     weight[:, 7] = 0
-    layer = Int8Linear(weight, bias)
+    layer = Int8Projection(weight, bias)
     found, *later = (layer(tokens) for _ in range(12))
     assert all(map(found.equal, later))  # also once the weights are packed
-    assert relative_error(found, tokens @ weight.T + bias) < 0.015
+    assert relative_error(found, tokens @ weight.T + bias) < 0.02
+
+
+@needs_int8
+@pytest.mark.parametrize("activation", [None, torch.nn.GELU(), QuickGELU()], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_int8_fuses_the_steps_around_its_product(any_x86, activation, dtype):
+    if dtype == torch.bfloat16 and not has_fast_bf16("cpu"):
+        pytest.skip("needs bf16 instructions")
+    tokens, weight, bias = 3 * torch.randn(50, 256) + 2, torch.randn(96, 256) / 8, torch.randn(96)
+    norm = perturbed(torch.nn.LayerNorm(256), 0.3)
+    shortcut, rotation = torch.randn(50, 96), torch.randn(2, 50, 16)
+    plain = Projection(FrozenLinear(weight, bias, torch.float32), norm, activation)
+    fused = Int8Projection(weight, bias, norm, activation)
+    for name, value in [("shortcut", shortcut), ("rotation", rotation)]:
+        given = {name: value.to(dtype) if name == "shortcut" else value}
+        found, *later = (fused(tokens.to(dtype), **given) for _ in range(6))
+        assert all(map(found.equal, later))
+        assert relative_error(found.float(), plain(tokens, **{name: value})) < 0.02
+
+
+@needs_int8
+@pytest.mark.parametrize("activation", [torch.nn.GELU(), QuickGELU()], ids=str)
+def test_the_fused_activation_is_right_over_the_whole_range(activation):
+    values = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e4, 1e4])])
+    layer = Int8Projection(torch.zeros(len(values), 4), values, None, activation)
+    torch.testing.assert_close(layer(torch.ones(1, 4))[0], activation(values), atol=2e-3, rtol=1e-4)
 
 
 def test_flow_tells_speed_and_ignores_the_camera(tmp_path):

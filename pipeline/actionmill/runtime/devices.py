@@ -125,8 +125,8 @@ def has_fast_bf16(kind: str) -> bool:
 
 
 def has_fast_int8(kind: str) -> bool:
-    """Without VNNI instructions, int8 products overflow, and are hardly faster than fp32."""
-    return kind == "cpu" and torch.cpu._is_vnni_supported() and torch.backends.mkldnn.is_available()
+    is_x86 = torch.cpu._is_avx2_supported()
+    return kind == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
 def _available_memory() -> int:

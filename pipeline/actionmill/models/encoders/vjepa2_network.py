@@ -12,11 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from actionmill.models.encoders.int8 import Int8Linear
-from actionmill.models.encoders.layers import FrozenLinear, attend
+from actionmill.models.encoders.int8 import Int8Projection
+from actionmill.models.encoders.layers import FrozenLinear, Projection, attend
 
 Affine = tuple[Tensor, Tensor]  # a weight and its bias
-Rotation = tuple[Tensor, Tensor]  # cosines and signed sines, each (tokens, 1, 1, head width)
 
 
 @dataclass(frozen=True)
@@ -31,27 +30,38 @@ class Checkpoint:
     def read(self, name: str) -> Affine:
         return self.read_tensor(f"{name}.weight").float(), self.read_tensor(f"{name}.bias").float()
 
-    def linear(self, weight: Tensor, bias: Tensor) -> nn.Module:
-        return Int8Linear(weight, bias) if self.int8 else FrozenLinear(weight, bias, self.dtype)
+    def projection(
+        self, affine: Affine, norm: str | None = None, activation: nn.Module | None = None
+    ) -> nn.Module:
+        if self.int8:
+            return Int8Projection(*affine, self.in_fp32().norm(norm) if norm else None, activation)
+        linear = FrozenLinear(*affine, self.dtype)
+        return Projection(linear, self.norm(norm) if norm else None, activation)
 
-    def norm(self, name: str) -> nn.Module:
+    def norm(self, name: str) -> nn.LayerNorm:
         gain, shift = self.read(name)
         norm = nn.LayerNorm(len(gain), self.config["layer_norm_eps"], dtype=self.dtype)
         norm.load_state_dict({"weight": gain, "bias": shift})
         return norm
 
-    def mlp(self, layer: str, norm: str) -> nn.Module:
-        # In the first layer a few hidden units dwarf the rest, and int8 would be 10% off.
-        second = replace(self, int8=False) if layer.endswith(".layer.0") else self
-        return nn.Sequential(
-            self.norm(f"{layer}.{norm}"),
-            self.linear(*self.read(f"{layer}.mlp.fc1")),
-            nn.GELU(),
-            second.linear(*self.read(f"{layer}.mlp.fc2")),
-        )
-
     def in_fp32(self) -> "Checkpoint":
         return replace(self, dtype=torch.float32, int8=False)
+
+
+class Mlp(nn.Module):
+    """With its layer norm and shortcut."""
+
+    def __init__(self, checkpoint: Checkpoint, layer: str, norm: str) -> None:
+        super().__init__()
+        first, second = (checkpoint.read(f"{layer}.mlp.{name}") for name in ("fc1", "fc2"))
+        self.expand = checkpoint.projection(first, f"{layer}.{norm}", nn.GELU())
+        # In the first layer a few hidden units dwarf the rest, and int8 would be 10% off.
+        if layer.endswith(".layer.0"):
+            checkpoint = replace(checkpoint, int8=False)
+        self.reduce = checkpoint.projection(second)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.reduce(self.expand(tokens), shortcut=tokens)
 
 
 class Block(nn.Module):
@@ -73,20 +83,13 @@ class Block(nn.Module):
             torch.cat([q[order] * (width / self.heads) ** -0.5, k[order], v])
             for q, k, v in zip(query, key, value, strict=True)
         )
-        self.norm = checkpoint.norm(f"{layer}.{norm}1")
-        self.qkv = checkpoint.linear(weight, bias)
-        self.output = checkpoint.linear(*output)
-        self.mlp = checkpoint.mlp(layer, f"{norm}2")
+        self.qkv = checkpoint.projection((weight, bias), f"{layer}.{norm}1")
+        self.output = checkpoint.projection(output)
+        self.mlp = Mlp(checkpoint, layer, f"{norm}2")
 
-    def forward(self, tokens: Tensor, rotation: Rotation | None = None) -> Tensor:
-        qkv = self.qkv(self.norm(tokens)).unflatten(1, (3, self.heads, -1))
-        qk = qkv[:, :2]
-        if rotation:
-            cos, sin = rotation
-            qk = (qk * cos).addcmul_(qk.roll(qk.shape[-1] // 2, -1), sin)
-        query, key = qk.permute(1, 2, 0, 3)
-        tokens = tokens + self.output(attend(query, key, qkv[:, 2].transpose(0, 1)))
-        return tokens + self.mlp(tokens)
+    def forward(self, tokens: Tensor, rotation: Tensor | None = None) -> Tensor:
+        qkv = self.qkv(tokens, rotation=rotation).unflatten(1, (3, self.heads, -1))
+        return self.mlp(self.output(attend(*qkv.permute(1, 2, 0, 3)), shortcut=tokens))
 
 
 class Pooler(nn.Module):
@@ -110,15 +113,14 @@ class Pooler(nn.Module):
         self.norm = checkpoint.in_fp32().norm(f"{layer}.layer_norm1")
         self.token, self.scorer = nn.Buffer(token), nn.Buffer(scorer)
         self.value = FrozenLinear(*checkpoint.read(f"{layer}.cross_attn.v_proj"), torch.float32)
-        self.mlp = checkpoint.in_fp32().mlp(layer, "layer_norm2")
+        self.mlp = Mlp(checkpoint.in_fp32(), layer, "layer_norm2")
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.norm(self.blocks(tokens).float())
         # Averaging before the value projection projects one token a head, not all of them.
         averages = (self.scorer @ tokens.T).softmax(1) @ tokens
         values = self.value(averages).view(self.heads, self.heads, -1).diagonal().T
-        pooled = self.token + values.flatten()
-        return pooled + self.mlp(pooled)
+        return self.mlp(self.token + values.flatten())
 
     def terms(self, tokens: Tensor) -> Tensor:
         """What each token adds before the MLP, beyond an average token: (N, width)."""
@@ -150,14 +152,13 @@ class VJepa2Network(nn.Module):
         steps, rows, columns = frames // self.tubelet, height // self.patch, width // self.patch
         cubes = pixels.reshape(steps, self.tubelet, channels, rows, self.patch, columns, self.patch)
         tokens = self.embed(cubes.permute(0, 3, 5, 2, 1, 4, 6).flatten(3).flatten(0, 2))
-        cos, sin = _rotation((steps, rows, columns), self.head_width)
-        rotation = cos.to(tokens), sin.to(tokens)
+        rotation = _rotation((steps, rows, columns), self.head_width).to(tokens.device)
         for block in self.blocks:
             tokens = block(tokens, rotation)
             yield tokens.unflatten(0, (steps, -1))
 
 
-def _rotation(grid: tuple[int, int, int], head_width: int) -> Rotation:
+def _rotation(grid: tuple[int, int, int], head_width: int) -> Tensor:
     """The rotary embedding of each token's time, row and column, in `Block`'s channel order."""
     pairs = head_width // 6
     # The weights were trained with the frequencies listed twice over, so that the two channels of
@@ -166,5 +167,6 @@ def _rotation(grid: tuple[int, int, int], head_width: int) -> Rotation:
     positions = torch.cartesian_prod(*(torch.arange(size) for size in grid))
     angles = (positions[:, :, None] * frequencies).flatten(1)
     angles = functional.pad(angles, (0, head_width - angles.shape[1]))
-    even, odd = angles[:, None, None, 0::2], angles[:, None, None, 1::2]
-    return torch.cat([even.cos(), odd.cos()], -1), torch.cat([-even.sin(), odd.sin()], -1)
+    even, odd = angles[:, 0::2], angles[:, 1::2]
+    cos, sin = torch.cat([even.cos(), odd.cos()], -1), torch.cat([-even.sin(), odd.sin()], -1)
+    return torch.stack([cos, sin])

@@ -34,23 +34,24 @@ class XClipEncoder(NetworkEncoder):
         import torch
         from safetensors import safe_open
 
-        from actionmill.models.encoders.int8 import Int8Linear
-        from actionmill.models.encoders.xclip_network import XClip
+        from actionmill.models.encoders.xclip_network import CrossFrameLayer, XClip
 
         depth = json.loads((folder / CONFIG).read_text())["vision_config"]["num_hidden_layers"]
         with torch.device("meta"):  # skips the random initialisation
             network = XClip(in_chans=3, img_size=_SIZE, num_classes=0, frames=self.frames)
         del network.layers[depth:]
-        for name, layer in list(network.named_modules()):
-            # Layer by layer: a file that stayed open would keep all that was read in memory.
+        # Children come before their parent, so that one layer at a time is held in fp32.
+        unread = list(network.named_modules())
+        while unread:
+            name, layer = unread.pop()
+            # A file that stayed open would keep all that was read in memory.
             with safe_open(folder / TENSORS, "pt") as file:
                 stored = "vision_model." + name.replace("layers.", "encoder.layers.")
                 for key, _ in list(layer.named_parameters(recurse=False)):
                     tensor = file.get_tensor(f"{stored}.{key}").clone()
                     layer.register_parameter(key, torch.nn.Parameter(tensor))
-            if self.uses_int8 and isinstance(layer, torch.nn.Linear):
-                network.set_submodule(name, Int8Linear(layer.weight, layer.bias))
-                layer.to("meta")
+            if self.uses_int8 and isinstance(layer, CrossFrameLayer):
+                layer.use_int8()
         return network.to(self.dtype)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
@@ -59,7 +60,7 @@ class XClipEncoder(NetworkEncoder):
         network, pooled = self.network, {}
         tokens = network.pre_layernorm(network.embeddings(pixels))
         for number, layer in enumerate(network.layers, 1):
-            tokens = layer(tokens)
+            tokens = layer(tokens, class_token_only=number == len(network.layers))
             if number in _MIDDLE_LAYERS:
                 pooled[f"layer{number}"] = layer_norm(tokens[:, 0].float(), tokens.shape[-1:])
         pooled["last"] = network.post_layernorm(tokens[:, 0]).float()

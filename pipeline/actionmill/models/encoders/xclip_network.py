@@ -5,17 +5,15 @@ layer. The modules bear the names that they have in Microsoft's checkpoint.
 """
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from actionmill.models.encoders.layers import QuickGELU
+
 _WIDTH, _HEADS, _LAYERS, _PATCH = 768, 12, 12, 32
-
-
-class QuickGELU(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(1.702 * x)
 
 
 class Attention(nn.Module):
@@ -25,13 +23,31 @@ class Attention(nn.Module):
             nn.Linear(_WIDTH, _WIDTH) for _ in range(4)
         )
 
+    def project(self, tokens: Tensor) -> Sequence[Tensor]:
+        return self.q_proj(tokens), self.k_proj(tokens), self.v_proj(tokens)
+
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = (
-            project(tokens).unflatten(2, (_HEADS, -1)).transpose(1, 2)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
+            each.unflatten(2, (_HEADS, -1)).transpose(1, 2) for each in self.project(tokens)
         )
         attended = functional.scaled_dot_product_attention(query, key, value)
         return self.out_proj(attended.transpose(1, 2).flatten(2))
+
+
+class Int8Attention(Attention):
+    """With the layer norm before it, and one product for queries, keys and values."""
+
+    def __init__(self, plain: Attention, norm: nn.LayerNorm) -> None:
+        from actionmill.models.encoders.int8 import Int8Projection  # numba is slow to import
+
+        nn.Module.__init__(self)
+        parts = plain.q_proj, plain.k_proj, plain.v_proj
+        weight, bias = torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts])
+        self.qkv = Int8Projection(weight, bias, norm)
+        self.out_proj = Int8Projection(plain.out_proj.weight, plain.out_proj.bias)
+
+    def project(self, tokens: Tensor) -> Sequence[Tensor]:
+        return self.qkv(tokens).chunk(3, -1)
 
 
 class CrossFrameLayer(nn.Module):
@@ -53,11 +69,29 @@ class CrossFrameLayer(nn.Module):
             )
         )
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def use_int8(self) -> None:
+        """For inference on the CPU. Each layer norm joins the product that follows it."""
+        from actionmill.models.encoders.int8 import Int8Projection
+
+        first, activation, second = self.mlp
+        fused = {
+            "message_fc": Int8Projection(self.message_fc.weight, self.message_fc.bias),
+            "message_attn": Int8Attention(self.message_attn, self.message_ln),
+            "self_attn": Int8Attention(self.self_attn, self.layer_norm1),
+            "mlp": nn.Sequential(
+                Int8Projection(first.weight, first.bias, self.layer_norm2, activation),
+                Int8Projection(second.weight, second.bias),
+            ),
+        }
+        for name, _ in list(self.named_children()):
+            self.register_module(name, fused.get(name, nn.Identity()))
+
+    def forward(self, tokens: Tensor, *, class_token_only: bool = False) -> Tensor:
         messages = self.message_fc(tokens[:, 0]).reshape(-1, self.frames, _WIDTH)
         messages = messages + self.message_attn(self.message_ln(messages))
         joined = torch.cat([tokens, messages.reshape(-1, 1, _WIDTH)], dim=1)
         tokens = tokens + self.self_attn(self.layer_norm1(joined))[:, :-1]
+        tokens = tokens[:, :1] if class_token_only else tokens
         return tokens + self.mlp(self.layer_norm2(tokens))
 
 

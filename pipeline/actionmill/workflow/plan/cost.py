@@ -23,7 +23,7 @@ _BYTES_PER_PIXEL = 0.06  # between UCF101's and Kinetics' (docs/performance.md)
 _DECODE_SECONDS_PER_PIXEL = 4e-9  # of the source
 _ENCODE_SECONDS_PER_PIXEL = 1e-9  # of the cache
 _BYTES_PER_ENCODER = 12_000
-_ENCODING_WITHOUT_BF16 = 7  # times as long; such a CPU rarely has fast int8 either
+_ENCODING_WITHOUT_BF16 = 7  # times as long: with only AVX2, int8 is slow too
 _LOAD_SECONDS_PER_FRAME = 5e-4
 _MOST_GMACS_PER_INPUT_VALUE = 5e-5  # above HTB-ResNeSt's, the heaviest built-in network
 # Billions of multiply-adds a second.
