@@ -14,6 +14,7 @@ from actionmill.models.encoders.registry import create_encoder, pin
 from actionmill.models.model_settings import Model
 from actionmill.runtime.devices import select_hardware
 from actionmill.storage.paths import RunFolder
+from actionmill.video.on_demand import FramesOnDemand
 from actionmill.video.packets import Video
 
 
@@ -49,6 +50,9 @@ class AutoModel(EncodersModel):
         )
 
     def _encode(self, frames: Video) -> FeatureTable:
+        if isinstance(frames, FramesOnDemand):  # else each encoder would pass over the file
+            read = [each.frames_by_segment(frames.times) for each in self.encoders.values()]
+            frames.prepare(np.concatenate(read, axis=None))
         return {
             name: {pooling: vector[None] for pooling, vector in encoder.encode(frames).items()}
             for name, encoder in self.encoders.items()

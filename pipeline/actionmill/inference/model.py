@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -32,9 +32,10 @@ from actionmill.models.card import ModelCard
 from actionmill.models.model_settings import AUTO, AUTO_EVENTS
 from actionmill.storage.model_folder import find_run
 from actionmill.video.container import UnreadableVideo, facts_of
-from actionmill.video.on_demand import FramesOnDemand
+from actionmill.video.frame_index import index_frames
+from actionmill.video.on_demand import FramesOnDemand, Window
 from actionmill.video.packets import PackedVideo, Video
-from actionmill.video.seeking import frame_times
+from actionmill.video.timing import TimedFrame
 
 if TYPE_CHECKING:
     from actionmill.runtime.devices import Hardware
@@ -191,8 +192,14 @@ class TrainedModel(ABC):
         return Stream(self._scanner(window), self._segmenter(threshold), self.caps, fps)
 
     def _scanner(self, window: float | None) -> Scanner:
-        window = window or default_window(self.card.clip_seconds)
-        return ClipScanner(lambda held: self._judge(PackedVideo.of(held)), window)
+        latest = None
+
+        def judge(frames: Sequence[TimedFrame]) -> Verdict:
+            nonlocal latest
+            latest = Window(frames, before=latest)
+            return self._judge(latest)
+
+        return ClipScanner(judge, window or default_window(self.card.clip_seconds))
 
     def _segmenter(self, threshold: Threshold) -> Segmenter:
         count = len(self.classes)
@@ -236,6 +243,6 @@ class TrainedModel(ABC):
         ):
             long = max(_SEEK_FROM_SECONDS, _SEEK_FROM_CLIPS * self.card.clip_seconds)
             is_long = facts_of(path := Path(video)).seconds > long
-            if is_long and (times := frame_times(path, self.caps)) is not None:
-                return FramesOnDemand(path, self.caps, times)
+            if is_long and (index := index_frames(path, self.caps)):
+                return FramesOnDemand(path, self.caps, index)
         return PackedVideo.of(frames_of(video, self.caps, fps=fps, start=start, end=end))

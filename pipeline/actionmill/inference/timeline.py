@@ -5,7 +5,7 @@ Neither holds more than a few seconds.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -65,7 +65,7 @@ def default_window(clip_seconds: float) -> float:
 class ClipScanner:
     """For a model of clips. Each half window gets the mean of the two windows that cover it."""
 
-    def __init__(self, judge: Callable[[Iterable[TimedFrame]], Verdict], window: float) -> None:
+    def __init__(self, judge: Callable[[Sequence[TimedFrame]], Verdict], window: float) -> None:
         self._judge, self._window = judge, window
         self._held: deque[TimedFrame] = deque()
         self._start, self._frame_seconds = 0.0, 1 / 30
@@ -74,7 +74,7 @@ class ClipScanner:
     def push(self, frame: TimedFrame, *, skip: bool = False) -> Iterator[Moment]:
         while frame.seconds >= self._start + self._window:
             self._forget_before(self._start)
-            verdict = self._last if skip and self._last else self._judge_held()
+            verdict = self._last if skip and self._last else self._judge(self._held)
             yield self._advance(self._start + self._window / 2, verdict)
         if self._held:
             self._frame_seconds = frame.seconds - self._held[-1].seconds
@@ -86,7 +86,7 @@ class ClipScanner:
         # The last window ends with the video, and so is whole.
         end = self._held[-1].seconds + self._frame_seconds
         self._forget_before(end - self._window)
-        verdict = self._judge_held()
+        verdict = self._judge(self._held)
         if self._last:
             yield self._advance(self._start + self._window / 2, verdict)
         yield Moment(self._start, end, *verdict[:2])
@@ -97,10 +97,6 @@ class ClipScanner:
         moment = Moment(self._start, end, mean, last.is_unknown and verdict.is_unknown)
         self._start, self._last = end, verdict
         return moment
-
-    def _judge_held(self) -> Verdict:
-        origin = self._held[0].seconds
-        return self._judge(frame._replace(seconds=frame.seconds - origin) for frame in self._held)
 
     def _forget_before(self, seconds: float) -> None:
         """Keeps the frame that is on screen at that time."""

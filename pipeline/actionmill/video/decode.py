@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -29,12 +29,13 @@ from actionmill.video.container import (
 )
 from actionmill.video.convert import Converter
 from actionmill.video.frame_folders import frame_files
+from actionmill.video.frame_index import WITH_TIMES, can_skip_frames, decode_packet, index_frames
 from actionmill.video.timing import TimedFrame, at_most, between, held_through_gaps, timed
 
-SEEK_FROM_SECONDS = 5
-WITH_TIMES = ("mov", "matroska")
+_SEEK_FROM_SECONDS = 5
 _WITH_INDEX = (*WITH_TIMES, "avi")  # in other formats a seek may land late
 _SEEK_MARGIN_SECONDS = 5
+_THINNED_FROM = 1.5  # times the cap on the frame rate; then skipping frames pays
 
 
 def read_video(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
@@ -84,7 +85,7 @@ def verify(path: Path, fps: float | None = None) -> Facts:
     facts = facts_of(path, fps)
     if path.is_file():
         with opened(path, threads=1) as (container, stream):
-            deque(frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
+            deque(_frames_from(path, container, stream, facts.seconds - 1), maxlen=0)
     return facts
 
 
@@ -93,7 +94,12 @@ def _decode(
 ) -> Iterator[TimedFrame]:
     with opened(path, threads) as (container, stream):
         convert = converter_for(stream, caps)
-        frames = frames_from(path, container, stream, start)
+        is_thinned = caps and header_facts(container, stream).fps > _THINNED_FROM * caps.max_fps
+        may_skip = is_thinned and (start, end) == (0, np.inf) and can_skip_frames(stream)
+        if caps and may_skip and (index := index_frames(path, caps)):
+            frames = _checked_frames(path, container, stream, wanted=set(index.stamps.tolist()))
+        else:
+            frames = _frames_from(path, container, stream, start)
         if caps:
             shown = held_through_gaps(frames, float(stream.time_base or 0), start)
             frames = at_most(caps.max_fps, between(start, end, shown))
@@ -116,14 +122,14 @@ def converter_for(stream: VideoStream, caps: FrameSettings | None) -> Converter:
     return Converter(float(stream.sample_aspect_ratio or 1), caps)
 
 
-def frames_from(
+def _frames_from(
     path: Path, container: InputContainer, stream: VideoStream, start: float
 ) -> Iterator[TimedFrame]:
     """Frames from `start` seconds at the latest: from the key frame before, if a seek finds it."""
     frames = _checked_frames(path, container, stream)
     delay = delay_of(container, stream)
     if (
-        start < delay + SEEK_FROM_SECONDS
+        start < delay + _SEEK_FROM_SECONDS
         or not stream.time_base
         or (clock_may_jump(container) and packet_times(path).has_jumps)
     ):
@@ -145,9 +151,16 @@ def frames_from(
 
 
 def _checked_frames(
-    path: Path, container: InputContainer, stream: VideoStream, origin: int | None = None
+    path: Path,
+    container: InputContainer,
+    stream: VideoStream,
+    origin: int | None = None,
+    wanted: Container[int] | None = None,
 ) -> Iterator[TimedFrame]:
-    """All frames that decode, then an error if they fall well short of what the file declares."""
+    """All frames that decode, then an error if they fall well short of what the file declares.
+
+    Frames whose timestamps are not `wanted` may be missing.
+    """
     damaged = False
 
     def images() -> Iterator[av.VideoFrame]:
@@ -155,7 +168,7 @@ def _checked_frames(
         for packet in container.demux(stream):
             damaged |= packet.is_corrupt
             try:
-                yield from stream.decode(packet)
+                yield from decode_packet(stream, packet, wanted)
             except av.FFmpegError:  # as a player does, go on after a bad packet
                 damaged = True
 

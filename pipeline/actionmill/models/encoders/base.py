@@ -62,12 +62,14 @@ class Encoder(ABC):
         """The features of a clip, as the frame cache holds it."""
         from actionmill.video.packets import read_rgb
 
-        segments = count_segments(sampling.duration(video.times))
-        encoded = [
-            self.encode_segment(read_rgb(video, indices))
-            for indices in np.split(self.select_frames(video.times, segments), segments)
-        ]
+        segments = self.frames_by_segment(video.times)
+        encoded = [self.encode_segment(read_rgb(video, indices)) for indices in segments]
         return {name: np.mean([each[name] for each in encoded], axis=0) for name in encoded[0]}
+
+    def frames_by_segment(self, times: sampling.Times) -> sampling.Indices:
+        """The numbers of the frames that `encode` reads, as (segments, frames)."""
+        segments = count_segments(sampling.duration(times))
+        return self.select_frames(times, segments).reshape(segments, -1)
 
     def encode_segment(self, frames: Frames) -> Features:
         """The features of the frames that `select_frames` chose, at any size."""

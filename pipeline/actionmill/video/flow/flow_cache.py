@@ -4,6 +4,7 @@ A field is one YUV 4:2:2 frame: x fills the luma plane, and the left and right h
 the two chroma planes. Code 128 is exactly no motion.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -34,16 +35,20 @@ class Pair(NamedTuple):
     scale: float  # from the time between the two frames to the time that the field stands for
 
 
-def pairs_for(times: sampling.Times, cache: FlowCache) -> list[Pair]:
-    """The pairs of frames whose flow a model needs."""
+def pairs_for(times: sampling.Times, cache: FlowCache, start: float = 0) -> list[Pair]:
+    """The pairs of frames whose flow a model needs.
+
+    In a window that begins at `start` seconds, they keep in step with those of the whole video.
+    """
     if cache.step is None:
         frames = sampling.spread(times, cache.fields + 1).tolist()
         return [Pair(place, frames[place], frames[place + 1], 1) for place in range(cache.fields)]
-    steps = np.arange(max(1, int(times[-1] / cache.step + 1e-6)))
+    phase = max(0, math.ceil(start / cache.step - 1e-6) * cache.step - start)
+    steps = np.arange(max(1, int((times[-1] - phase) / cache.step + 1e-6)))
     if len(steps) > cache.max_fields:  # whole stacks, spread over the video
         starts = sampling.evenly(len(steps) - cache.fields, cache.max_fields // cache.fields)
         steps = np.add.outer(starts.astype(int), np.arange(cache.fields)).ravel()
-    moments = cache.step * steps.astype(np.float64)
+    moments = phase + cache.step * steps.astype(np.float64)
     first = sampling.shown_at(times, moments)
     nearest = np.rint(np.interp(times[first] + cache.step, times, np.arange(len(times))))
     second = np.maximum(nearest.astype(int), first + 1).clip(max=len(times) - 1)
