@@ -31,6 +31,7 @@ from actionmill.evaluation.fusion import fit_fusion
 from actionmill.evaluation.scores import Scores
 from actionmill.inference.export.graph import Graph
 from actionmill.inference.export.networks import fuse
+from actionmill.inference.render import render
 from actionmill.inference.search import choose_to_label
 from actionmill.inference.timeline import ClipScanner, Segment, Segmenter, Verdict
 from actionmill.report.summary import SplitResult
@@ -38,7 +39,7 @@ from actionmill.storage.files import read_csv
 from actionmill.storage.paths import RunFolder
 from actionmill.video.timing import TimedFrame
 from actionmill.workflow.project import init
-from media import encode
+from media import encode, shown_by_ffmpeg
 from projects import Project, coloured_video
 
 MODELS = ["hdca", "hdca-fusion-svm", "htb-resnest", "dualstream-attention-map", "twostream-tiny"]
@@ -262,6 +263,19 @@ def test_timeline_finds_the_change_and_the_render_keeps_the_sound(tmp_path):
     changes = np.abs(before.astype(int) - after)
     assert changes[:, :12, :40].mean() > 30 > 6 > changes[:, 30:].mean()
     assert np.abs(after[0, :16, :40].astype(int) - after[-1, :16, :40]).max() > 100
+
+
+@pytest.mark.parametrize(
+    ("matrix", "levels"), [("bt709", "tv"), ("bt709", "pc"), ("smpte170m", "tv")]
+)
+def test_a_render_keeps_the_colours(tmp_path, matrix, levels):
+    green = np.full((5, 160, 160, 3), (30, 210, 40), np.uint8)
+    converted = f"scale=out_color_matrix={matrix}:out_range={levels}"
+    video = encode(tmp_path / "v.mp4", green, vf=converted, colorspace=matrix, color_range=levels)
+    render(video, [Segment(0, 1, "a", 1)], tmp_path / "out.mp4")
+    assert (
+        np.abs(shown_by_ffmpeg(tmp_path / "out.mp4")[:, 40:] - green[:, 40:].astype(int)).max() < 6
+    )
 
 
 def test_long_video_is_sought_in_and_judged_as_after_a_whole_pass(tmp_path, monkeypatch):

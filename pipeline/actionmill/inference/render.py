@@ -15,8 +15,10 @@ from actionmill.inference.timeline import UNKNOWN, Segment
 from actionmill.inference.timeline_formats import NO_EVENT
 from actionmill.storage.mp4 import at_constant_rate, write_mp4
 from actionmill.video.container import facts_of
+from actionmill.video.convert import BT709
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.flow.methods import Pixels
+from actionmill.video.timing import TimedFrame
 
 _CAPS = FrameSettings.model_construct(short_side=1080, max_fps=60)
 _FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans-Bold.ttf")
@@ -26,14 +28,17 @@ _BLACK, _WHITE, _NO_COLOUR = 16, 235, 128
 
 def render(video: Path, segments: Sequence[Segment], output: Path) -> None:
     fps = min(facts_of(video).fps, _CAPS.max_fps)
-    write_mp4(output, at_constant_rate(_labelled(video, segments, fps), fps), fps, sound_of=video)
+    frames = frames_to_cache(video, _CAPS, threads=0, keep_bt709=True)
+    first = next(frames)
+    images = at_constant_rate(_labelled(chain([first], frames), segments, fps), fps)
+    write_mp4(output, images, fps, sound_of=video, bt709=first.image.colorspace == BT709)
 
 
 def _labelled(
-    video: Path, segments: Sequence[Segment], fps: float
+    frames: Iterator[TimedFrame], segments: Sequence[Segment], fps: float
 ) -> Iterator[tuple[float, Pixels]]:
     upcoming, until = iter(segments), -math.inf
-    for frame, following in pairwise(chain(frames_to_cache(video, _CAPS, threads=0), [None])):
+    for frame, following in pairwise(chain(frames, [None])):
         assert frame
         height, width = frame.image.height, frame.image.width
         image = np.array(frame.image.to_ndarray(), np.uint8)  # as YUV, the encoder's own form

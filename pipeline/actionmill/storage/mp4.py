@@ -14,7 +14,7 @@ from actionmill.runtime.progress import track
 from actionmill.storage.files import check_new_output, replacing
 from actionmill.video.flow.methods import Pixels
 
-_MATRIX = {"colorspace": "smpte170m"}
+_PIPE_BYTES = 2**20  # the most that Linux grants by default; a smaller pipe costs more switches
 
 
 def check_writable(output: Path) -> None:
@@ -33,22 +33,27 @@ def at_constant_rate(images: Iterable[tuple[float, Pixels]], fps: float) -> Iter
 
 
 def write_mp4(
-    output: Path, images: Iterator[Pixels], fps: float, sound_of: Path | None = None
+    output: Path,
+    images: Iterator[Pixels],
+    fps: float,
+    sound_of: Path | None = None,
+    *,
+    bt709: bool = False,
 ) -> None:
-    """Writes BT.601 YUV 4:2:0 frames, each (1.5 H, W), in constant memory."""
+    """Writes YUV 4:2:0 frames, each (1.5 H, W), in constant memory. They are BT.601 or `bt709`."""
     check_writable(output)
-    first = next(images)
+    first, matrix = next(images), {"colorspace": "bt709" if bt709 else "smpte170m"}
     size = f"{first.shape[1]}x{len(first) * 2 // 3}"
-    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **_MATRIX)]
+    streams = [ffmpeg.input("pipe:", f="rawvideo", pix_fmt="yuv420p", s=size, r=fps, **matrix)]
     if sound_of:
         streams.append(ffmpeg.input("SOUND", protocol_whitelist="file")["a?"])
-    options = {**_MATRIX, "preset": "ultrafast", "crf": 26}  # slower presets take most of the time
+    options = {**matrix, "preset": "ultrafast", "crf": 26}  # slower presets take most of the time
     with replacing(output) as partial:
         sink = ffmpeg.output(*streams, "OUTPUT", f="mp4", **options)
         # The paths go in last, because ffmpeg-python fails on names that are not UTF-8.
         paths = {"SOUND": f"file:{sound_of}", "OUTPUT": f"file:{partial}"}
         command = [paths.get(a, a) for a in sink.global_args("-loglevel", "error").compile()]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, pipesize=_PIPE_BYTES)
         assert process.stdin
         try:
             with suppress(BrokenPipeError), process.stdin:

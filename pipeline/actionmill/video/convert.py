@@ -10,6 +10,7 @@ from actionmill.video import hdr
 from actionmill.video.sizes import even
 
 MAX_ASPECT = 4  # the long side is capped at this many short sides
+BT709 = 1
 _BT601_OR_UNSPECIFIED = (2, 5, 6)
 _FULL_RANGE = 2
 _BT2020_PRIMARIES = 9
@@ -19,10 +20,14 @@ class Converter:
     """Makes frames upright, SDR and square in their pixels. The first fixes the size for all.
 
     Without caps the result is RGB at full size; with them, limited-range BT.601 YUV 4:2:0.
+    With `keep_bt709`, such frames keep their matrix, which is slow to change at full size.
     """
 
-    def __init__(self, pixel_aspect: float, caps: FrameSettings | None) -> None:
+    def __init__(
+        self, pixel_aspect: float, caps: FrameSettings | None, *, keep_bt709: bool = False
+    ) -> None:
         self._pixel_aspect, self._caps = pixel_aspect, caps
+        self._may_keep_bt709, self._keeps_bt709 = keep_bt709, False
         self._source: tuple[object, ...] | None = None
         self._graph: Graph | None = None
 
@@ -32,6 +37,8 @@ class Converter:
         if source != self._source:
             if self._source is None:
                 self._size, self._turns = self._unturned_size(frame), _turns(frame)
+                is_bt709 = frame.colorspace == BT709 and not _is_hdr(frame)
+                self._keeps_bt709 = self._may_keep_bt709 and is_bt709
             self._source = source
             self._graph = None if self._is_ready(frame) else self._graph_for(frame)
         if self._graph is None:
@@ -64,7 +71,7 @@ class Converter:
             and not _is_hdr(frame)
             and (frame.width, frame.height) == self._size
             and frame.format.name == "yuv420p"
-            and frame.colorspace in _BT601_OR_UNSPECIFIED
+            and frame.colorspace in ((BT709,) if self._keeps_bt709 else _BT601_OR_UNSPECIFIED)
             and frame.color_range != _FULL_RANGE
         )
 
@@ -73,7 +80,8 @@ class Converter:
         if _is_hdr(frame):
             scale, pixels = f"{scale}:flags=area", "rgb48le"
         elif self._caps:
-            scale, pixels = f"{scale}:flags=area:out_color_matrix=bt601:out_range=tv", "yuv420p"
+            matrix = "bt709" if self._keeps_bt709 else "bt601"
+            scale, pixels = f"{scale}:flags=area:out_color_matrix={matrix}:out_range=tv", "yuv420p"
         graph = Graph()
         graph.threads = 1 if self._caps else 0
         source = (

@@ -63,6 +63,7 @@ def frames_to_cache(
     end: float | None = None,
     threads: int = 1,
     fps: float | None = None,
+    keep_bt709: bool = False,
 ) -> Iterator[TimedFrame]:
     """The frames from `start` to `end` seconds as BT.601 YUV 4:2:0, within the caps.
 
@@ -72,7 +73,7 @@ def frames_to_cache(
     if fps and path.is_dir():
         frames = _decode_folder(path, caps, fps, *span)
     else:
-        frames = _decode(path, caps, threads, *span)
+        frames = _decode(path, caps, threads, *span, keep_bt709=keep_bt709)
     for seconds, image in frames:
         origin = seconds if origin is None else origin
         yield TimedFrame(seconds - origin, image)
@@ -90,10 +91,16 @@ def verify(path: Path, fps: float | None = None) -> Facts:
 
 
 def _decode(
-    path: Path, caps: FrameSettings | None, threads: int, start: float = 0, end: float = np.inf
+    path: Path,
+    caps: FrameSettings | None,
+    threads: int,
+    start: float = 0,
+    end: float = np.inf,
+    *,
+    keep_bt709: bool = False,
 ) -> Iterator[TimedFrame]:
     with opened(path, threads) as (container, stream):
-        convert = converter_for(stream, caps)
+        convert = converter_for(stream, caps, keep_bt709=keep_bt709)
         is_thinned = caps and header_facts(container, stream).fps > _THINNED_FROM * caps.max_fps
         may_skip = is_thinned and (start, end) == (0, np.inf) and can_skip_frames(stream)
         if caps and may_skip and (index := index_frames(path, caps)):
@@ -118,8 +125,10 @@ def _decode_folder(
                 yield TimedFrame(seconds, convert(image))
 
 
-def converter_for(stream: VideoStream, caps: FrameSettings | None) -> Converter:
-    return Converter(float(stream.sample_aspect_ratio or 1), caps)
+def converter_for(
+    stream: VideoStream, caps: FrameSettings | None, *, keep_bt709: bool = False
+) -> Converter:
+    return Converter(float(stream.sample_aspect_ratio or 1), caps, keep_bt709=keep_bt709)
 
 
 def _frames_from(
