@@ -15,7 +15,8 @@ from actionmill.config.settings import FrameSettings, Runtime
 from actionmill.datasets.clips import Clip
 from actionmill.evaluation.scorer import Scorer
 from actionmill.inputs.loading import MemoryReader, TrainingSamples, loader
-from actionmill.models.htb_resnest import factorised, sorting
+from actionmill.models.htb_resnest import factorised, layouts, sorting
+from actionmill.models.htb_resnest import network as htb_network
 from actionmill.models.saved import build_network
 from actionmill.runtime.devices import set_up_job
 from actionmill.training.step import Stepper
@@ -33,6 +34,7 @@ BATCHES = (
     if ON_GPU
     else {"hdca": 4, "htb-resnest": 2, "dualstream": 16, "twostream": 16}
 )
+BF16_TARGETS = {"hdca": 7, "htb-resnest": 7, "dualstream": 4, "twostream": 4}
 CPU_ROUNDS = {"hdca": 4, "htb-resnest": 2}  # the peer's steps are long
 CLIP = Clip("", ("class",), "", ())
 
@@ -41,8 +43,9 @@ def rows(data: Path) -> Iterator[Row]:
     videos = sorted(data.glob("ucf10/*/Lunges/*.avi"))[:2]
     bf16 = set_up_job(Runtime(), "auto", 1).bf16
     remark = f"{DEVICE.type}, {'bf16' if bf16 else 'no bf16'}"
-    target, eager = (2, "eager autocast") if ON_GPU else (4 if bf16 else 1.8, "eager fp32")
+    eager = "eager autocast" if ON_GPU else "eager fp32"
     for name, batch in BATCHES.items():
+        target = BF16_TARGETS[name] if bf16 and not ON_GPU else 2
         makers = (partial(maker, name, videos[0]) for maker in (eager_step, tuned_step))
         peer, ours = race_apart(*makers, rounds=10 if ON_GPU else CPU_ROUNDS.get(name, 10))
         yield Row(f"Training step, `{name}`, batch {batch}", eager, peer, ours, "s", target, remark)
@@ -76,9 +79,11 @@ def _network_and_batch(name: str, video: Path):
 
 
 def eager_step(name: str, video: Path) -> Work:
-    # HTB-ResNeSt as anyone would write it: torch's own sort and 3D convolution.
+    # HTB-ResNeSt as anyone would write it: torch's own sort, copies and 3D layers.
     sorting._order_by_numpy = lambda keys: keys.argsort(stable=True)
-    factorised.Conv.forward = plain_convolution
+    factorised.Conv.convolve = plain_convolution
+    layouts._transposed = lambda matrices: matrices.mT.contiguous()
+    htb_network.Maximum = partial(torch.nn.MaxPool3d, ceil_mode=True)
     network, samples, (planes, labels) = _network_and_batch(name, video)
     learning = [each for each in network.to(DEVICE).parameters() if each.requires_grad]
     is_sgd = samples.training.optimizer == "sgd"
@@ -99,9 +104,9 @@ def eager_step(name: str, video: Path) -> Work:
     return step
 
 
-def plain_convolution(layer: factorised.Conv, x: torch.Tensor) -> torch.Tensor:
+def plain_convolution(layer: factorised.Conv, x: torch.Tensor, weight: torch.Tensor):
     sharing = x.shape[1] // layer.in_channels
-    weight = layer.weight.repeat_interleave(sharing, 0)
+    weight = weight.repeat(sharing, 1, 1, 1, 1)
     return torch.conv3d(x, weight, padding=layer.padding, groups=sharing * layer.groups)
 
 

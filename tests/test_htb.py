@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from actionmill.config.settings import Runtime, Training
 from actionmill.models import htb_resnest, tuning
 from actionmill.models.htb_resnest import histogram, sorting
-from actionmill.models.htb_resnest.factorised import Average, Conv, Kernels
+from actionmill.models.htb_resnest.factorised import Average, Conv, Kernels, Maximum
 from actionmill.models.htb_resnest.network import SplitAttention
 from actionmill.runtime.devices import Hardware
 from actionmill.training.optimizer import learning_rate, optimizer_for
@@ -144,8 +144,9 @@ def test_convolutions_and_their_gradients_are_torchs(kernel, groups):
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-3)
 
 
-def test_average_pooling_is_torchs():
+def test_pooling_is_torchs():
     x = torch.randn(2, 3, 5, 7, 6)
+    assert Maximum((2, 2, 2))(x).equal(functional.max_pool3d(x, 2, ceil_mode=True))
     torch.testing.assert_close(Average((2, 2, 2))(x), functional.avg_pool3d(x, 2, ceil_mode=True))
     expected = functional.avg_pool3d(x, (1, 3, 3), (1, 2, 2), (0, 1, 1))
     torch.testing.assert_close(Average((1, 2, 2), side=3)(x), expected)

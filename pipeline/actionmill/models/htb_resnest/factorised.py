@@ -18,13 +18,22 @@ def as_frames(x: Tensor) -> Tensor:
 
 
 def as_clips(frames: Tensor, count: int) -> Tensor:
-    return frames.unflatten(0, (count, -1)).transpose(1, 2)
+    return frames.movedim(1, -1).unflatten(0, (count, -1)).movedim(-1, 1)
+
+
+def as_columns(x: Tensor) -> Tensor:
+    """(N, C, T, H, W) as (N, C, T, H × W). A plain `flatten` would lose the layout if N is 1."""
+    return x.movedim(1, -1).flatten(2, 3).movedim(-1, 1)
+
+
+def from_columns(columns: Tensor, size: torch.Size) -> Tensor:
+    return columns.movedim(1, -1).unflatten(2, size).movedim(-1, 1)
 
 
 class Conv(nn.Conv3d):
     """Keeps the size. A flat kernel runs in 2D, which is far faster for depthwise ones.
 
-    A depthwise one also takes a multiple of its channels: neighbours then share a kernel.
+    A depthwise one also takes a multiple of its channels, and then repeats its kernels.
     """
 
     def __init__(self, channels_in: int, channels: int, kernel: Triple, groups: int = 1) -> None:
@@ -32,22 +41,25 @@ class Conv(nn.Conv3d):
         super().__init__(channels_in, channels, kernel, 1, (time, height, width), 1, groups, False)
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, groups, (time, height, _) = self.weight, self.groups, self.kernel_size
+        return self.convolve(x, self.weight)
+
+    def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
+        groups, (time, height, width) = self.groups, (side // 2 for side in self.kernel_size)
         if (sharing := x.shape[1] // self.in_channels) > 1:
-            weight, groups = weight.repeat_interleave(sharing, 0), sharing * groups
+            weight, groups = weight.repeat(sharing, 1, 1, 1, 1), sharing * groups
         convolve = partial(functional.conv2d, bias=self.bias, groups=groups)
-        if time == 1:
-            frames, flat = as_frames(x), partial(convolve, padding=self.padding[1:])
-            if height > 3 and groups == x.shape[1] and x.is_cpu and self.training:
+        if not time:
+            frames, flat = as_frames(x), partial(convolve, padding=(height, width))
+            if height > 1 and groups == x.shape[1] and x.is_cpu and self.training:
                 # oneDNN takes six times as long for such a kernel's gradient in bf16 as in fp32.
                 with torch.autocast("cpu", enabled=False):
                     frames = flat(frames.to(weight.dtype), weight.squeeze(2)).to(x.dtype)
             else:
                 frames = flat(frames, weight.squeeze(2))
             return as_clips(frames, x.shape[0])
-        if height == 1:
-            pixels = convolve(x.flatten(3), weight.squeeze(4), padding=self.padding[:2])
-            return pixels.unflatten(3, x.shape[3:])
+        if not height:
+            pixels = convolve(as_columns(x), weight.squeeze(4), padding=(time, 0))
+            return from_columns(pixels, x.shape[3:])
         return short_clips.convolve(self, x, weight, groups)
 
 
@@ -68,7 +80,16 @@ class Average(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = as_clips(self.in_space(as_frames(x)), x.shape[0])
-        return self.in_time(x.flatten(3)).unflatten(3, x.shape[3:]) if self.in_time else x
+        return from_columns(self.in_time(as_columns(x)), x.shape[3:]) if self.in_time else x
+
+
+class Maximum(Average):
+    """Max pooling in the same two steps, which a CPU does far faster than one in 3D."""
+
+    def __init__(self, stride: Triple) -> None:
+        super().__init__(stride)
+        self.in_space = nn.MaxPool2d(stride[1:], ceil_mode=True)
+        self.in_time = nn.MaxPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None
 
 
 def pointwise(channels_in: int, channels: int) -> Conv:

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from actionmill.models.htb_resnest.factorised import Kernels, as_clips, as_frames, pointwise
+from actionmill.models.htb_resnest.factorised import Kernels, pointwise
+from actionmill.models.htb_resnest.layouts import channels_first, channels_last
 from actionmill.models.htb_resnest.sorting import arrange, ascending_order, frame_order, restore
 
 _EXPANSION = 2.667
@@ -15,8 +16,11 @@ def _normalised(x: Tensor) -> Tensor:
     return functional.layer_norm(x.movedim(1, -1), x.shape[1:2]).movedim(-1, 1)
 
 
-def _channels_last(x: Tensor) -> Tensor:
-    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+def _joined(first: Tensor, second: Tensor) -> Tensor:
+    """Along the channels, which are last in memory."""
+    return torch.cat([channels_last(first).movedim(1, -1), second.movedim(1, -1)], -1).movedim(
+        -1, 1
+    )
 
 
 def attend(
@@ -64,15 +68,15 @@ class HistogramAttention(nn.Module):
         # What is sorted stays in full precision: in bf16 most values would tie.
         with torch.autocast(x.device.type, enabled=False):
             first, second = _normalised(x.to(self.scale.dtype)).chunk(2, 1)
-            first = first.contiguous()
+            first = channels_first(first)
             in_frame = frame_order(first)
             first = arrange(first.flatten(3), in_frame).view_as(first)
-            mixed = torch.cat([_channels_last(first), second], 1)
-            values = to_values(mixed).flatten(2).contiguous()
-            ranks = ascending_order(values)
+            mixed = _joined(first, second)
+            values = channels_first(to_values(mixed))
+            ranks = ascending_order(values.flatten(2))
 
         def ranked(tensor: Tensor) -> Tensor:
-            ordered = arrange(tensor.flatten(2).contiguous(), ranks)
+            ordered = arrange(channels_first(tensor).flatten(2), ranks)
             padding = -ordered.shape[2] % len(self.scale)
             return functional.pad(ordered, (0, padding)) if padding else ordered
 
@@ -82,9 +86,9 @@ class HistogramAttention(nn.Module):
         by_range = attend(q1, k1, values, self.scale, strided=False)
         by_frequency = attend(q2, k2, values, self.scale, strided=True)
         product = restore((by_range * by_frequency)[..., : ranks.shape[2]], ranks)
-        first, second = self.projection(_channels_last(product.view(x.shape))).chunk(2, 1)
-        first = restore(first.contiguous().flatten(3), in_frame).view(first.shape)
-        return x + torch.cat([_channels_last(first), second], 1)
+        first, second = self.projection(channels_last(product.view(x.shape))).chunk(2, 1)
+        first = restore(channels_first(first).flatten(3), in_frame).view(first.shape)
+        return x + _joined(first, second)
 
 
 class GatedFeedForward(nn.Module):
@@ -100,12 +104,33 @@ class GatedFeedForward(nn.Module):
         self.projection = pointwise(hidden, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        normalised, count = _normalised(x), x.shape[0]
-        expand, spatial, *temporal = self.content
-        enlarged = as_clips(functional.pixel_shuffle(as_frames(expand(normalised)), 2), count)
-        content = as_clips(functional.pixel_unshuffle(as_frames(spatial(enlarged)), 2), count)
+        # A pixel shuffle makes a cell of 2 × 2 pixels of each four channels. With the channels
+        # in this order instead, by their pixel, it moves whole runs of them.
+        order = torch.arange(self.projection.in_channels, device=x.device).view(-1, 4).T.flatten()
+        normalised = _normalised(x)
+        (to_content, spatial, *temporal), (to_gate, *gating) = self.content, self.gate
+        content, gate = (
+            each.convolve(normalised, each.weight[order]) for each in (to_content, to_gate)
+        )
+        content = _to_cells(spatial(_to_pixels(content)))
         for convolution in temporal:
             content = convolution(content)
         # A dilation of 2 after the shuffle meets one of a cell's four pixels only, so the gate is
         # a plain convolution without the shuffle, its kernel shared by four channels.
-        return x + self.projection(content * functional.mish(self.gate(normalised)))
+        for convolution in gating:
+            gate = convolution(gate)
+        gated = content * functional.mish(gate)
+        return x + self.projection.convolve(gated, self.projection.weight[:, order])
+
+
+def _to_pixels(cells: Tensor) -> Tensor:
+    """(N, 2 × 2 × C, T, H, W) to (N, C, T, 2 H, 2 W)."""
+    count, _, steps, height, width = cells.shape
+    rows = cells.movedim(1, -1).unflatten(-1, (2, -1)).transpose(3, 4)
+    return rows.reshape(count, steps, 2 * height, 2 * width, -1).movedim(-1, 1)
+
+
+def _to_cells(pixels: Tensor) -> Tensor:
+    count, channels, steps, height, width = pixels.shape
+    rows = pixels.movedim(1, -1).reshape(count, steps, height // 2, 2, width // 2, 2 * channels)
+    return rows.transpose(3, 4).flatten(4).movedim(-1, 1)

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from actionmill.models.htb_resnest.factorised import Average, Kernels, Triple, pointwise, with_norm
+from actionmill.models.htb_resnest.factorised import (
+    Average,
+    Kernels,
+    Maximum,
+    Triple,
+    pointwise,
+    with_norm,
+)
 from actionmill.models.htb_resnest.histogram import GatedFeedForward, HistogramAttention
 from actionmill.models.network import Network, Pathway
 from actionmill.models.tuning import channels_last
@@ -121,7 +128,7 @@ class Residual(nn.Module):
 def trunk_from_scratch(options: Options, classes: int) -> Trunk:
     kernels, body, channels = kernels_of(options), nn.Sequential(), 3
     for level in range(4):
-        width, pool = options.width << level, nn.MaxPool3d(stride_at(level), ceil_mode=True)
+        width, pool = options.width << level, Maximum(stride_at(level))
         convolution = nn.Sequential(*kernels.dense(channels, width), pool)
         body.append(Aggregation(convolution, channels, width, level, options))
         channels = width

@@ -44,4 +44,4 @@ def arrange(values: Tensor, order: Tensor) -> Tensor:
 
 def restore(values: Tensor, order: Tensor) -> Tensor:
     """Undoes `arrange`."""
-    return torch.zeros_like(values).scatter(-1, order, values)
+    return torch.empty_like(values).scatter_(-1, order, values)
