@@ -96,6 +96,13 @@ def test_a_place_is_known_after_a_pan_and_in_other_light(signed):
     assert not len(links.copies)
 
 
+@pytest.mark.parametrize("zoom", [1.2, 1.5, 1.8])
+def test_a_place_is_known_after_a_zoom(signed, zoom):
+    warm, cold = (room(0, tint) for tint in [(1, 0.7, 0.4), (0.4, 0.7, 1)])
+    closer = cv2.resize(cold, None, fx=zoom, fy=zoom)[10:130, 10:170]
+    assert find_links(signed([take(warm, 0), take(closer, 1)])).same_source.tolist() == [[0, 1]]
+
+
 @pytest.mark.parametrize("mark", [np.s_[:28, :40], np.s_[-18:]], ids=["logo", "caption"])
 def test_a_shared_mark_does_not_link_videos(signed, mark):
     backdrops = [room(0, (1, 0.5, 0.3)), room(1, (0.3, 0.5, 1))]

@@ -4,8 +4,6 @@ from typing import Annotated
 
 import typer
 
-from actionmill.errors import exiting_on_bad_input
-
 app = typer.Typer()
 
 
@@ -18,5 +16,4 @@ def doctor(
     """Check this machine and its GPU in a few minutes, and say what to change."""
     from actionmill.doctor.examination import examine
 
-    with exiting_on_bad_input():
-        raise typer.Exit(examine(models or ()))
+    raise typer.Exit(examine(models or ()))

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from actionmill.cli.options import Fps
-from actionmill.datasets.scan import find_videos
-from actionmill.errors import InputError, exiting_on_bad_input, printable
+from actionmill.errors import InputError, printable
 from actionmill.storage.files import check_new_output
 
 if TYPE_CHECKING:
@@ -53,32 +52,33 @@ def predict(
     split: Split = None,
 ) -> None:
     """Name the action in videos."""
-    with exiting_on_bad_input():
-        flags: dict[Style, bool] = {"json": as_json, "csv": as_csv, "vtt": as_vtt, "elan": as_elan}
-        styles: list[Style] = [style for style in flags if flags[style]] or ["text"]
-        if len(styles) > 1:
-            raise InputError(f"Give --{styles[0]} or --{styles[1]}, not both.")
-        if probabilities:
-            check_new_output(probabilities, ".csv", option="--probabilities")
-        if output and not render:
-            raise InputError("--output names the video of --render. For text, use `> FILE`.")
-        files = find_videos(videos, fps)
-        if (as_vtt or as_elan) and len(files) > 1:
-            raise InputError(f"--{styles[0]} describes one video. Run it for each of them.")
-        from actionmill.cli import predictions
+    from actionmill.datasets.scan import find_videos
 
-        loaded = predictions.announced(model, split)
-        timeline |= as_vtt or as_elan or bool(probabilities) or loaded.finds_events
-        predictions.predict(
-            loaded,
-            files,
-            style=styles[0],
-            top=top,
-            fps=fps,
-            thresholds=threshold or (),
-            timeline=predictions.Timeline(window, probabilities) if timeline else None,
-            render_to=(output or Path()) if render else None,
-        )
+    flags: dict[Style, bool] = {"json": as_json, "csv": as_csv, "vtt": as_vtt, "elan": as_elan}
+    styles: list[Style] = [style for style in flags if flags[style]] or ["text"]
+    if len(styles) > 1:
+        raise InputError(f"Give --{styles[0]} or --{styles[1]}, not both.")
+    if probabilities:
+        check_new_output(probabilities, ".csv", option="--probabilities")
+    if output and not render:
+        raise InputError("--output names the video of --render. For text, use `> FILE`.")
+    files = find_videos(videos, fps)
+    if (as_vtt or as_elan) and len(files) > 1:
+        raise InputError(f"--{styles[0]} describes one video. Run it for each of them.")
+    from actionmill.cli import predictions
+
+    loaded = predictions.announced(model, split)
+    timeline |= as_vtt or as_elan or bool(probabilities) or loaded.finds_events
+    predictions.predict(
+        loaded,
+        files,
+        style=styles[0],
+        top=top,
+        fps=fps,
+        thresholds=threshold or (),
+        timeline=predictions.Timeline(window, probabilities) if timeline else None,
+        render_to=(output or Path()) if render else None,
+    )
 
 
 @app.command()
@@ -94,8 +94,7 @@ def watch(
     """Watch a live stream, and print a line of JSON when an event starts or ends."""
     from actionmill.cli import predictions
 
-    with exiting_on_bad_input():
-        predictions.watch(predictions.announced(model, split), source, threshold or ())
+    predictions.watch(predictions.announced(model, split), source, threshold or ())
 
 
 @app.command()
@@ -109,12 +108,13 @@ def embed(
     split: Split = None,
 ) -> None:
     """Write a feature vector for each video."""
-    with exiting_on_bad_input():
-        check_new_output(output, ".npz", ".csv")
-        files = find_videos(videos, fps)
-        from actionmill.cli import predictions
+    from actionmill.datasets.scan import find_videos
 
-        predictions.embed(predictions.announced(model, split), files, output, fps)
+    check_new_output(output, ".npz", ".csv")
+    files = find_videos(videos, fps)
+    from actionmill.cli import predictions
+
+    predictions.embed(predictions.announced(model, split), files, output, fps)
 
 
 @app.command()
@@ -133,13 +133,14 @@ def export(
     ] = None,
 ) -> None:
     """Write the whole model, from frames to probabilities, as one ONNX file."""
+    from actionmill.datasets.scan import find_videos
+
     output = output or Path(f"{model.resolve().name}.onnx")
-    with exiting_on_bad_input():
-        check_new_output(output, ".onnx")
-        from actionmill.storage.model_folder import find_run
+    check_new_output(output, ".onnx")
+    from actionmill.storage.model_folder import find_run
 
-        run, videos = find_run(model, split), find_videos(check or [])
-        from actionmill.inference.export import writer
+    run, videos = find_run(model, split), find_videos(check or [])
+    from actionmill.inference.export import writer
 
-        for sentence in writer.export(run, output, int8=int8, with_flow=flow, videos=videos):
-            print(printable(sentence))
+    for sentence in writer.export(run, output, int8=int8, with_flow=flow, videos=videos):
+        print(printable(sentence))

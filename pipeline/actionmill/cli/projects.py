@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from actionmill.cli.options import Dataset, Fps, LabelPattern, Labels
-from actionmill.errors import exiting_on_bad_input
 
 app = typer.Typer()
 
@@ -34,16 +33,15 @@ def train(
     """Train and score a model on a folder of labelled videos."""
     from actionmill.workflow.one_command import build_report
 
-    with exiting_on_bad_input():
-        build_report(
-            videos,
-            model,
-            labels=labels,
-            name=name,
-            project=project,
-            label_pattern=label_pattern,
-            fps=fps,
-        )
+    build_report(
+        videos,
+        model,
+        labels=labels,
+        name=name,
+        project=project,
+        label_pattern=label_pattern,
+        fps=fps,
+    )
 
 
 @app.command()
@@ -51,8 +49,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where the project goes.")]
     """Make a new project."""
     from actionmill.workflow import project
 
-    with exiting_on_bad_input():
-        project.init(folder)
+    project.init(folder)
     print(
         f"Made a project. Try it:\n  cd {shlex.quote(str(folder))}\n  dvc repro demo\n"
         "For your own videos, in one folder per class, run there:\n"
@@ -67,8 +64,7 @@ def record(
     """List experiments or studies in params.yaml and version them with DVC."""
     from actionmill.workflow import project
 
-    with exiting_on_bad_input():
-        project.record([Path(name).name.removesuffix(".json") for name in experiments])
+    project.record([Path(name).name.removesuffix(".json") for name in experiments])
 
 
 @app.command()
@@ -76,8 +72,7 @@ def forget(dataset: Annotated[str, typer.Argument(help="A folder's name in data/
     """Confirm that videos which have gone from a dataset are meant to be gone."""
     from actionmill.workflow import project
 
-    with exiting_on_bad_input():
-        gone = project.forget(dataset)
+    gone = project.forget(dataset)
     print(f"Dropped {len(gone)} video(s) from the manifest of {dataset}.")
 
 
@@ -86,9 +81,8 @@ def build(target: str) -> None:
     """Run Snakemake for a stage of dvc.yaml, unless the plan shows that there is nothing to do."""
     from actionmill.workflow.plan.session import Session
 
-    with exiting_on_bad_input():
-        session = Session(tuple, None)
-        is_current, profile = session.is_current(target), session.catalog.params.runtime.profile
+    session = Session(tuple, None)
+    is_current, profile = session.is_current(target), session.catalog.params.runtime.profile
     del session  # which removes its tickets
     if not is_current:
         command = [sys.executable, "-m", "snakemake", "--profile", profile, "--", target]
@@ -100,5 +94,4 @@ def profile() -> None:
     """Print runtime.profile, which dvc.yaml cannot read where params.yaml leaves it out."""
     from actionmill.config.params import read_params
 
-    with exiting_on_bad_input():
-        print(read_params().runtime.profile)
+    print(read_params().runtime.profile)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from actionmill.cli.options import Dataset, Fps, LabelPattern, Labels
-from actionmill.errors import exiting_on_bad_input, printable
+from actionmill.errors import printable
 
 app = typer.Typer()
 
@@ -25,9 +25,8 @@ def check(
     from actionmill.workflow.dataset_check import findings
     from actionmill.workflow.one_command import given_settings
 
-    with exiting_on_bad_input():
-        for line in findings(folder, model, labels, given_settings(label_pattern, fps)):
-            print(printable(line), flush=True)
+    for line in findings(folder, model, labels, given_settings(label_pattern, fps)):
+        print(printable(line), flush=True)
 
 
 @app.command()
@@ -43,7 +42,6 @@ def flow(
     from actionmill.inference.flow_video import write_flow_video
 
     output = output or Path(f"{video.stem}.flow.mp4")
-    with exiting_on_bad_input():
-        check_outside_datasets(output, video)
-        write_flow_video(video, output, method)
+    check_outside_datasets(output, video)
+    write_flow_video(video, output, method)
     print(printable(f"Wrote {output}"))

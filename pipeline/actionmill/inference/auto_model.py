@@ -1,6 +1,5 @@
 """Runs a saved `auto` model: the encoders that it kept, then its linear heads."""
 
-import joblib
 import numpy as np
 
 from actionmill.config.settings import Runtime
@@ -13,6 +12,7 @@ from actionmill.models.card import ModelCard
 from actionmill.models.encoders.registry import create_encoder, pin
 from actionmill.models.model_settings import Model
 from actionmill.runtime.devices import select_hardware
+from actionmill.runtime.threads import usable_cores
 from actionmill.storage.paths import RunFolder
 from actionmill.video.on_demand import FramesOnDemand
 from actionmill.video.packets import Video
@@ -27,7 +27,7 @@ class EncodersModel(TrainedModel):
         super().__init__(run.path, ModelCard.read(run))
         self.settings = Model.model_validate(self.card.settings)
         runtime = Runtime(device=device, workers=0)
-        self.hardware = select_hardware(runtime, "auto", joblib.cpu_count())
+        self.hardware = select_hardware(runtime, "auto", usable_cores())
         self.encoders = {
             name: create_encoder(as_in_training(each, run), self.hardware.device.type)
             for name, each in self.settings.inputs.encoders().items()

@@ -6,10 +6,10 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import cv2
-import joblib
 import numpy as np
 
 from actionmill.config.settings import FlowMethod, FrameSettings
+from actionmill.runtime.threads import usable_cores
 from actionmill.storage.mp4 import at_constant_rate, write_mp4
 from actionmill.video.decode import frames_to_cache
 from actionmill.video.flow.colours import colour_coded
@@ -38,7 +38,7 @@ def _side_by_side(video: Path, method: FlowMethod) -> Iterator[tuple[float, Pixe
         seconds = pair[1].seconds - pair[0].seconds
         return colour_coded(field, _FULL_COLOUR_SPEED * min(size) * seconds)
 
-    pairs, cores = pairwise(chain([first, second], frames)), joblib.cpu_count()
+    pairs, cores = pairwise(chain([first, second], frames)), usable_cores()
     with ThreadPoolExecutor(cores) as pool:
         while batch := list(islice(pairs, _PAIRS_PER_CORE * cores)):
             for (before, after), colours in zip(batch, pool.map(coloured, batch), strict=True):

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-import joblib
 import numpy as np
 
 from actionmill.config.settings import Runtime
@@ -16,7 +15,8 @@ from actionmill.inputs.base import Views
 from actionmill.inputs.loading import MemoryReader
 from actionmill.models.model_settings import Model
 from actionmill.models.saved import load_model
-from actionmill.runtime.devices import select_hardware
+from actionmill.runtime.devices import Hardware, select_hardware
+from actionmill.runtime.threads import usable_cores
 from actionmill.storage import migration
 from actionmill.storage.model_folder import read_inference
 from actionmill.storage.paths import RunFolder
@@ -24,6 +24,8 @@ from actionmill.video.packets import Video
 
 
 class NetworkModel(TrainedModel):
+    hardware: Hardware
+
     def __init__(self, run: RunFolder, device: Device) -> None:
         self.network, card = load_model(run)
         super().__init__(run.path, card)
@@ -38,13 +40,12 @@ class NetworkModel(TrainedModel):
         self.fusion = FittedFusion(**inference.fusion)
         self.calibrated = self.fusion.calibrated
         runtime, precision = Runtime(device=device, workers=0), self.settings.train.precision
-        self.hardware = select_hardware(runtime, precision, joblib.cpu_count())
-        self._threads = self.hardware.threads
+        self.hardware = select_hardware(runtime, precision, usable_cores())
         reader = MemoryReader(self.settings.inputs.declared(), {})
         self._scorer = Scorer(self.network.pathways, reader, self.settings.test, self.hardware)
 
     def _views(self, frames: Video) -> dict[str, Views]:
-        reader = MemoryReader.of(frames, self.settings.inputs, self._threads)
+        reader = MemoryReader.of(frames, self.settings.inputs, self.hardware.threads)
         return reader.views(Clip("", None, "", ()), self.settings.test)
 
     def _judge(self, frames: Video) -> Verdict:

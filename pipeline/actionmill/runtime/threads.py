@@ -18,7 +18,7 @@ def limit_spinning() -> None:
 
 
 def usable_cores() -> int:
-    import joblib  # it knows the limits of containers
+    import joblib  # slow to import; it knows the limits of containers
 
     return int(joblib.cpu_count())
 

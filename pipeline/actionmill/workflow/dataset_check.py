@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import joblib
-
 from actionmill.datasets.clips import Clip
 from actionmill.datasets.labels.reading import (
     check_label_file_exists,
@@ -24,6 +22,7 @@ from actionmill.errors import InputError
 from actionmill.models.catalog import Catalog
 from actionmill.models.model_settings import Model
 from actionmill.runtime.progress import track
+from actionmill.runtime.threads import usable_cores
 from actionmill.storage.files import file_digest
 from actionmill.video.container import Facts, UnreadableVideo
 from actionmill.video.decode import verify
@@ -61,7 +60,7 @@ def findings(
     model_name = model_name or default_model(clips)
     labelled = [clip for clip in clips if clip.stratum]
     videos = sorted({clip.video for clip in labelled} & present)
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         verdicts = pool.map(
             partial(_verdict, fps=settings.fps), (folder / video for video in videos)
         )
@@ -168,7 +167,7 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
 def _price_events(seconds: float, model: Model, model_name: str) -> str:
     from actionmill.runtime.devices import has_fast_bf16  # torch is slow to import
 
-    machine = Machine(joblib.cpu_count(), has_fast_bf16("cpu"))
+    machine = Machine(usable_cores(), has_fast_bf16("cpu"))
     work = format_duration(seconds * seconds_per_segment(model, machine) / machine.cores)
     return f"Time for {model_name} on this CPU, roughly: {work}, and less where nothing moves."
 
@@ -184,7 +183,7 @@ def _price(
     from actionmill.runtime.devices import select_hardware  # torch is slow to import
 
     params, model = catalog.params, catalog.model(model_name, folder.absolute().name)
-    cores, runs = joblib.cpu_count(), len(model.splits or range(splits))
+    cores, runs = usable_cores(), len(model.splits or range(splits))
     hardware = select_hardware(params.runtime, model.train.precision, cores)
     machine = Machine(cores, hardware.bf16, gpu=hardware.device.type == "cuda")
     typical = typical_clip(folder, clips, params.frames, fps)

@@ -27,7 +27,7 @@ VERSIONS = {
     "manifest": 1,
     **{kind.stage: kind.stage_version for kind in Inputs.kinds()},
     FeaturesInput.stage: FeaturesInput.stage_version,
-    "index": 3,
+    "index": 4,
     "train": 3,
     "score": 1,
     "report": 6,

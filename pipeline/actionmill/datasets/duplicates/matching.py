@@ -30,6 +30,7 @@ _MATCH_ERROR = 0.016
 _SPOT = 0.066
 _MIN_SPOTS = 7
 _MIN_SPREAD = 0.04
+_MIN_EXTENT = 0.25
 
 
 class ContentLinks(NamedTuple):
@@ -139,4 +140,7 @@ def _cover_a_scene(places: NDArray[np.float32]) -> bool:
     """Whether (n, 2) places spread over the frame, unlike matches on a logo or a caption."""
     spots = np.unique(places // _SPOT, axis=0) * _SPOT  # a landmark recurs in several frames
     spread = np.median(np.abs(spots - np.median(spots, axis=0)), axis=0)
-    return len(spots) >= _MIN_SPOTS and bool(spread.min() > _MIN_SPREAD)
+    if len(spots) < _MIN_SPOTS or spread.min() <= _MIN_SPREAD:
+        return False
+    inner = np.sort(spots, axis=0)[1:-1]  # the outermost may have matched by chance
+    return bool(np.ptp(inner, axis=0).max() > _MIN_EXTENT)

@@ -10,8 +10,6 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from actionmill.config.settings import FrameSettings, IndexSettings
 from actionmill.datasets.clips import TEST, TRAIN, VAL
 from actionmill.datasets.layouts import RAW
@@ -21,6 +19,7 @@ from actionmill.models.encoders.registry import encoder_class
 from actionmill.models.model_settings import Model
 from actionmill.models.registry import check_options
 from actionmill.runtime import nvidia
+from actionmill.runtime.threads import usable_cores
 from actionmill.storage.paths import RunFolder
 from actionmill.workflow.jobs import DerivedJob, EncodingJob, FramesJob, Job, NetworkJob, TrainJob
 from actionmill.workflow.plan.base import Plan
@@ -91,7 +90,7 @@ def describe_cost(experiment: Plan, cores: int | None) -> str | None:
     else:
         tested = round(len(splits) * len(clips) * IndexSettings().test_fraction)
         workload = Workload(len(splits) * len(clips) - tested, tested)
-    cpu = Machine(min(cores or joblib.cpu_count(), joblib.cpu_count()))
+    cpu = Machine(min(cores or usable_cores(), usable_cores()))
 
     def seconds(gmacs: tuple[float, float], machine: Machine) -> float:
         return sum(network_seconds(model, gmacs, workload, machine).values())
