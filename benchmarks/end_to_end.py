@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -22,7 +23,7 @@ from actionmill.workflow import project
 from benchmarks import usual_way
 from benchmarks.measure import Row, cold_start, shipped_model
 
-CLASSES, TESTED_SOURCES, TRAINED_SOURCES = 4, 3, 6
+CLIPS = 40  # of each of the two classes, for training and again for testing
 MODEL = shipped_model("twostream")
 FLOW = MODEL.inputs.flow
 
@@ -38,22 +39,21 @@ def rows(data: Path) -> Iterator[Row]:
         snakemake = [sys.executable, "-m", "snakemake", "reports/few_twostream.json"]
         ours = cold_start(snakemake, root)
         theirs, own = float((videos / "top1").read_text()), read_json(root / snakemake[-1])["top1"]
-    remark = f"top-1 {own:.0f}% against {theirs:.0f}%, of {CLASSES * TESTED_SOURCES} clips"
+    remark = f"top-1 {own:.0f}% against {theirs:.0f}%, of {2 * CLIPS} clips"
     work = f"{clips} raw clips to a `twostream` score"
     yield Row(
-        work, "the usual way", peer.seconds, ours.seconds, "s", 10, remark, own >= theirs - 1e-6
+        work, "the usual way", peer.seconds, ours.seconds, "s", 20, remark, own >= theirs - 1e-6
     )
 
 
 def _link_subset(data: Path, target: Path) -> int:
-    """One clip from each of the first sources of the first classes."""
-    for folder in sorted((data / "ucf10/UCF-101").iterdir())[:CLASSES]:
-        sources = {video.stem[:-4]: video for video in sorted(folder.glob("*.avi"))}
-        for number, video in enumerate(list(sources.values())[: TESTED_SOURCES + TRAINED_SOURCES]):
-            link = target / ("test" if number < TESTED_SOURCES else "train") / folder.name
-            link.mkdir(parents=True, exist_ok=True)
-            (link / video.name).symlink_to(video)
-    return len(list(target.rglob("*.avi")))
+    """Clips spread evenly over each class and subset of `fights`, whose subsets share no source."""
+    table = pd.read_csv(data / "fights/labels.csv")
+    for (subset, label), rows in table.groupby(["split", "label"]):
+        (target / subset / label).mkdir(parents=True)
+        for video in rows["video"].iloc[usual_way.spread(CLIPS, len(rows))]:
+            (target / subset / label / Path(video).name).symlink_to(data / "fights" / video)
+    return len(list(target.rglob("*.mp4")))
 
 
 class Folder:
@@ -94,7 +94,7 @@ class Folder:
 
 def usual_top1(videos: Path, scratch: Path) -> float:
     classes = sorted(folder.name for folder in (videos / "train").iterdir())
-    paths = {subset: sorted(videos.glob(f"{subset}/*/*.avi")) for subset in ("train", "test")}
+    paths = {subset: sorted(videos.glob(f"{subset}/*/*.mp4")) for subset in ("train", "test")}
     folders = {
         subset: [Folder(p, scratch / p.stem) for p in each] for subset, each in paths.items()
     }

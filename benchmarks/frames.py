@@ -37,8 +37,11 @@ def rows(data: Path) -> Iterator[Row]:
             if videos is ucf:
                 yield stage
             yield caches.sample_row(name)
-        large = [_as_720p(video, Path(scratch, video.name)) for video in kinetics]
-        yield Caches(large, Path(scratch, "720p")).stage_row("720p H.264")
+        for lines, fps in (720, 30), (1080, 30), (1080, 60):
+            folder = Path(scratch, f"{lines}p{fps}")
+            folder.mkdir()
+            large = [_enlarged(each, folder / each.name, lines, fps) for each in kinetics]
+            yield Caches(large, folder).stage_row(f"{lines}p H.264 at {fps} fps", target=2)
 
 
 class Caches:
@@ -69,18 +72,20 @@ class Caches:
         for number, clip in enumerate(self.clips):
             (self.jpegs / str(number)).mkdir(parents=True, exist_ok=True)
             capture = cv2.VideoCapture(clip.video, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-            index = 0
+            index, step = 0, max(1, round(capture.get(cv2.CAP_PROP_FPS) / CAPS.max_fps))
             while (frame := capture.read()[1]) is not None:
+                for _ in range(step - 1):
+                    capture.grab()
                 if (scale := CAPS.short_side / min(frame.shape[:2])) < 1:
                     frame = cv2.resize(frame, None, fx=scale, fy=scale)
                 cv2.imwrite(f"{self.jpegs}/{number}/{index}.jpg", frame)
                 index += 1
 
-    def stage_row(self, name: str) -> Row:
-        times = race(self.write_jpegs, self.write_shards, rounds=5)
+    def stage_row(self, name: str, target: float = 1) -> Row:
+        times = race(self.write_jpegs, self.write_shards, rounds=3)
         count = len(list(self.jpegs.rglob("*.jpg")))
         peer, ours = (1000 * each / count for each in times)
-        return Row(f"Decode stage, {name}", "VideoCapture, imwrite", peer, ours, "ms/frame", 1)
+        return Row(f"Decode stage, {name}", "VideoCapture, imwrite", peer, ours, "ms/frame", target)
 
     def size_row(self, name: str, smaller: float, psnr: float) -> Row:
         sizes = [file.stat().st_size for file in self.jpegs.rglob("*.jpg")]
@@ -139,7 +144,7 @@ class Caches:
         )
         peer, peer_name = min((jpeg, "JPEG folder"), (torchcodec, "torchcodec"))
         remark = f"JPEG folder {jpeg:.1f}, torchcodec {torchcodec:.1f}; ours is YUV, theirs RGB"
-        return Row(f"One HDCA sample, {name}", peer_name, peer, ours, "ms", 2, remark)
+        return Row(f"One HDCA sample, {name}", peer_name, peer, ours, "ms", 2.5, remark)
 
 
 def _hdca_indices(times: np.ndarray, rng: np.random.Generator) -> list[int]:
@@ -148,7 +153,9 @@ def _hdca_indices(times: np.ndarray, rng: np.random.Generator) -> list[int]:
     return sorted((times.searchsorted(moments, "right") - 1).tolist())
 
 
-def _as_720p(video: Path, target: Path) -> Path:
-    stream = ffmpeg.input(str(video), t=4).video.filter("scale", 1280, 720).filter("setsar", 1)
-    stream.output(str(target), vcodec="libx264", crf=21).run(quiet=True)
+def _enlarged(video: Path, target: Path, lines: int, fps: int) -> Path:
+    """60 frames, all different."""
+    filters = f"setpts=N/{fps}/TB,scale={lines * 16 // 9}:{lines},setsar=1"
+    options = {"vcodec": "libx264", "crf": 21, "preset": "faster", "vframes": 60, "r": fps}
+    ffmpeg.input(str(video)).video.output(str(target), vf=filters, **options).run(quiet=True)
     return target

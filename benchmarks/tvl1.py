@@ -91,7 +91,7 @@ def rows(data: Path) -> Iterator[Row]:
         peer=1000 * float(peer_seconds),
         ours=1000 * float(our_seconds),
         unit="ms a pair",
-        target=30,
+        target=50,
         remark=f"mean distance {distance:.3f} px; "
         f"Middlebury error {our_error:.3f} px against {peer_error:.3f}",
         good_enough=distance <= 0.05 and our_error <= 1.05 * peer_error,

@@ -201,6 +201,15 @@ def test_int8_keeps_small_channels_beside_a_huge_one(any_x86):
 
 
 @needs_int8
+def test_int8_keeps_a_class_token_that_is_unlike_the_others():
+    tokens, weight = torch.randn(8, 50, 256), torch.randn(32, 256)
+    tokens[:, 0, 7] += 100
+    weight[:, 7] = 0
+    found = Int8Projection(weight, torch.zeros(32))(tokens)
+    assert relative_error(found[:, 0], tokens[:, 0] @ weight.T) < 0.015
+
+
+@needs_int8
 @pytest.mark.parametrize("activation", [None, torch.nn.GELU(), QuickGELU()], ids=str)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_int8_fuses_the_steps_around_its_product(any_x86, activation, dtype):

@@ -41,6 +41,8 @@ class Scorer:
         }
         for pathway in self._pathways.values() if hardware.bf16 else ():
             tuning.cast_large_layers(pathway)
+            if hardware.device.type == "cpu":
+                tuning.fold_stems(pathway)
         self._reader, self._test, self._hardware = reader.for_pathways(pathways), test, hardware
 
     def of_views(self, video: Mapping[str, Views]) -> dict[str, Output]:

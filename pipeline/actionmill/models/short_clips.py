@@ -12,11 +12,20 @@ from torch.nn import functional
 _FEWEST_FRAMES = 5
 
 
+def is_short(layer: nn.Conv2d | nn.Conv3d, x: Tensor) -> bool:
+    """Whether oneDNN must not get these clips (N, C, T, H, W) as they are."""
+    return x.shape[2] < max(_reach(layer), _FEWEST_FRAMES) and x.is_cpu and layer.training
+
+
+def _reach(layer: nn.Conv2d | nn.Conv3d) -> int:
+    return layer.dilation[0] * (layer.kernel_size[0] - 1) + 1
+
+
 def convolve(layer: nn.Conv3d, x: Tensor, weight: Tensor, groups: int) -> Tensor:
     stride, dilation = layer.stride, layer.dilation
     padding = layer._reversed_padding_repeated_twice[::-2]
-    reach = dilation[0] * (layer.kernel_size[0] - 1) + 1
-    if x.shape[2] >= max(reach, _FEWEST_FRAMES) or not (x.is_cpu and layer.training):
+    reach = _reach(layer)
+    if not is_short(layer, x):
         return functional.conv3d(x, weight, layer.bias, stride, padding, dilation, groups)
     frames = x.movedim(1, -1).unflatten(-1, (groups, -1))  # (N, T, H, W, groups, channels)
     if padding[0]:

@@ -12,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torch.utils.checkpoint import checkpoint
 
 from actionmill.models import short_clips, strided_depthwise
+from actionmill.models.stem import with_fast_stem
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -83,6 +84,13 @@ def for_bf16_training_on_cpu(network: nn.Module) -> None:
             module.fused_attn = False  # type: ignore[assignment]
         if type(module) is nn.ReLU6:  # in place, it first copies its input for the backward pass
             module.inplace = False
+
+
+def fold_stems(network: nn.Module) -> None:
+    """For a CPU in bf16. It adds multiplications by zero, so count a network's work before it."""
+    for layers in [module for module in network.modules() if type(module) is nn.Sequential]:
+        for name, layer in list(layers.named_children()):
+            layers.register_module(name, with_fast_stem(layer))
 
 
 def synchronise_batch_norms(network: nn.Module) -> None:

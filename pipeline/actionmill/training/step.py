@@ -66,9 +66,11 @@ class Stepper:
         self._samples, self._training, self._hardware = samples, samples.training, hardware
         self._tuned = tuning.sharing_weights(network)
         self._tuned_layer = dict(zip(network.modules(), self._tuned.modules(), strict=True))
-        if hardware.device.type == "cpu" and hardware.bf16:
+        if is_bf16_cpu := hardware.device.type == "cpu" and hardware.bf16:
             tuning.for_bf16_training_on_cpu(self._tuned)
         self.footprint = measure(self._tuned, samples.reader.inputs, hardware)
+        if is_bf16_cpu:
+            tuning.fold_stems(self._tuned)
         if ranks.count() > 1 and hardware.device.type == "cuda":
             tuning.synchronise_batch_norms(self._tuned)
         self.optimizer = optimizer_for(network, self._training)

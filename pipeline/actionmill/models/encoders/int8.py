@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from actionmill.models.encoders import int8_kernels as kernels
 from actionmill.models.encoders.layers import QuickGELU
+from actionmill.runtime.bfloat16 import Floats, Values, as_array
 
 _CALLS_BEFORE_PACKING = 8
 # a and b in x · sigmoid(ax + bx³)
@@ -24,6 +25,9 @@ class Int8Projection(nn.Module):
     Each output channel and each token has its own scale. A transformer's tokens share a few huge
     channels, which would leave few levels for the others. So the mean token is taken out of all,
     and goes through the product as one more row.
+
+    Tokens are (N, in), or (images, N, in) with a class token first. That token is far from the mean
+    and becomes the feature, so its rounding error goes through as another row.
     """
 
     def __init__(
@@ -52,20 +56,21 @@ class Int8Projection(nn.Module):
         self, tokens: Tensor, *, shortcut: Tensor | None = None, rotation: Tensor | None = None
     ) -> Tensor:
         rows = _rows(tokens)
-        integers, scales = kernels.quantise(
-            kernels.normalise(rows, *self._norm) if self._norm else rows
-        )
+        refined = np.arange(0, len(rows), tokens.shape[1]) if tokens.dim() == 3 else np.arange(0)
+        normalised = kernels.normalise(rows, *self._norm) if self._norm else rows
+        integers, scales = kernels.quantise(normalised, refined)
         product = self._multiply(torch.from_numpy(integers), tokens.dtype)
         kernels.dequantise(
             _rows(product),
             scales,
+            refined,
             self._scales,
             self._bias,
             self._gate,
             rows[:0] if shortcut is None else _rows(shortcut),
             _NO_ROTATION if rotation is None else rotation.numpy(),
         )
-        return product[:-1].unflatten(0, tokens.shape[:-1])
+        return product[: len(rows)].unflatten(0, tokens.shape[:-1])
 
     def _pack(self) -> None:
         self._integers = torch.ops.onednn.qlinear_prepack(self._integers, None)
@@ -85,10 +90,9 @@ class Int8Projection(nn.Module):
         )
 
 
-def _floats(tensor: Tensor) -> kernels.Floats:
+def _floats(tensor: Tensor) -> Floats:
     return tensor.detach().float().contiguous().numpy()
 
 
-def _rows(tokens: Tensor) -> kernels.Tokens:
-    rows = tokens.detach().flatten(0, -2).contiguous()
-    return (rows.view(torch.uint16) if rows.dtype == torch.bfloat16 else rows).numpy()
+def _rows(tokens: Tensor) -> Values:
+    return as_array(tokens.flatten(0, -2))

@@ -25,6 +25,7 @@ class XClipEncoder(NetworkEncoder):
 
     weights = "microsoft/xclip-base-patch32"
     revision = "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963"
+    version = 2
     core_seconds = 0.2
 
     def frame_size(self, height: int, width: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from actionmill.errors import InputError
 from actionmill.inputs.crops import Box
 from actionmill.inputs.features import FeaturesInput
 from actionmill.models.auto import Floats, LinearHeads
-from actionmill.models.encoders.base import Encoder, count_segments
+from actionmill.models.encoders.base import Encoder
 from actionmill.models.encoders.registry import create_encoder
 from actionmill.report.heat_maps import HeatMap, heat_panel
 from actionmill.report.media import Panel
@@ -81,13 +81,9 @@ class PageEncoders:
     def _localised(self, settings: FeaturesInput, video: PackedVideo, footage: str) -> Features:
         path = _CACHE / f"{self._key(settings, footage)}.npz"
         if not path.exists():
-            encoder, segments = (
-                self._encoder(settings),
-                count_segments(sampling.duration(video.times)),
-            )
-            indices = np.split(encoder.select_frames(video.times, segments), segments)[
-                segments // 2
-            ]
+            encoder = self._encoder(settings)
+            segments = encoder.frames_by_segment(video.times)
+            indices = segments[len(segments) // 2]
             frames, box = encoder.view_of(read_rgb(video, indices))
             with replacing(path) as partial, partial.open("wb") as file:
                 np.savez(
