@@ -12,9 +12,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from actionmill.models.catalog import Catalog
 from actionmill.models.model_settings import Model
+from actionmill.runtime.threads import limit_spinning
 from actionmill.workflow.project import template
 
 
@@ -83,7 +85,10 @@ def race_apart(*makers: Callable[[], Work], rounds: int = 3) -> list[float]:
     """Each contender gets a process, because tuning changes the allocator of the one it is in."""
     with ExitStack() as stack:
         contenders = []
+        stack.enter_context(mock.patch.dict(os.environ))
         for maker in makers:
+            if maker is makers[-1]:  # ours, which runs as a job does
+                limit_spinning()
             pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
             pool.submit(_prepare, maker).result()
             contenders.append(lambda pool=pool: pool.submit(_work).result())

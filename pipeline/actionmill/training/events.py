@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from actionmill.datasets.recordings import Event, Recording, fold_of_each
 from actionmill.evaluation import events
@@ -128,7 +129,9 @@ def _fit_classifier(
         # Rare states count more, but only halfway to equal, or they would raise many false alarms.
         importance = (counts[numbers] ** -0.5 / share)[kept]
         fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000, tol=1e-3)
-        fitted.fit(context[kept], numbers[kept], importance / importance.mean())
+        # NumPy and SciPy each have a pool of BLAS threads, and the two take turns at spinning.
+        with threadpool_limits(1, "blas"):
+            fitted.fit(context[kept], numbers[kept], importance / importance.mean())
         # With two states there is one row: the second against the first.
         weight[:, -len(fitted.coef_) :], bias[-len(fitted.coef_) :] = (
             fitted.coef_.T,

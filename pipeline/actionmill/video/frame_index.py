@@ -56,7 +56,7 @@ def can_skip_frames(stream: VideoStream) -> bool:
 
 
 def decode_packet(
-    stream: VideoStream, packet: av.Packet, wanted: Container[int] | None
+    stream: VideoStream, packet: "av.Packet[VideoStream]", wanted: Container[int] | None
 ) -> list[av.VideoFrame]:
     """Skips a frame whose timestamp is not `wanted`, if no other frame is predicted from it."""
     if wanted is not None and can_skip_frames(stream):

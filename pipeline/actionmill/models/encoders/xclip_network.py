@@ -6,6 +6,7 @@ layer. The modules bear the names that they have in Microsoft's checkpoint.
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,7 @@ class Int8Attention(Attention):
         parts = plain.q_proj, plain.k_proj, plain.v_proj
         weight, bias = torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts])
         self.qkv = Int8Projection(weight, bias, norm)
-        self.out_proj = Int8Projection(plain.out_proj.weight, plain.out_proj.bias)
+        self.out_proj = Int8Projection(plain.out_proj.weight, plain.out_proj.bias)  # type: ignore[assignment]
 
     def project(self, tokens: Tensor) -> Sequence[Tensor]:
         return self.qkv(tokens).chunk(3, -1)
@@ -73,7 +74,7 @@ class CrossFrameLayer(nn.Module):
         """For inference on the CPU. Each layer norm joins the product that follows it."""
         from actionmill.models.encoders.int8 import Int8Projection
 
-        first, activation, second = self.mlp
+        first, activation, second = cast(tuple[nn.Linear, nn.Module, nn.Linear], self.mlp)
         fused = {
             "message_fc": Int8Projection(self.message_fc.weight, self.message_fc.bias),
             "message_attn": Int8Attention(self.message_attn, self.message_ln),

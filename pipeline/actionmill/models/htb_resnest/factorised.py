@@ -63,33 +63,36 @@ class Conv(nn.Conv3d):
         return short_clips.convolve(self, x, weight, groups)
 
 
-class Average(nn.Module):
-    """Average pooling in space and then in time: a CPU has none in 3D for bf16.
+class _Pooling(nn.Module):
+    """In space and then in time. In 3D, a CPU has no average for bf16, and a slow maximum."""
 
-    The window is the stride, or `side` wide with padding.
-    """
-
-    def __init__(self, stride: Triple, side: int | None = None) -> None:
+    def __init__(self, in_space: nn.Module, in_time: nn.Module | None) -> None:
         super().__init__()
-        self.in_space = (
-            nn.AvgPool2d(side, stride[1:], side // 2)
-            if side
-            else nn.AvgPool2d(stride[1:], ceil_mode=True)
-        )
-        self.in_time = nn.AvgPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None
+        self.in_space, self.in_time = in_space, in_time
 
     def forward(self, x: Tensor) -> Tensor:
         x = as_clips(self.in_space(as_frames(x)), x.shape[0])
         return from_columns(self.in_time(as_columns(x)), x.shape[3:]) if self.in_time else x
 
 
-class Maximum(Average):
-    """Max pooling in the same two steps, which a CPU does far faster than one in 3D."""
+class Average(_Pooling):
+    """The window is the stride, or `side` wide with padding."""
 
+    def __init__(self, stride: Triple, side: int | None = None) -> None:
+        super().__init__(
+            nn.AvgPool2d(side, stride[1:], side // 2)
+            if side
+            else nn.AvgPool2d(stride[1:], ceil_mode=True),
+            nn.AvgPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None,
+        )
+
+
+class Maximum(_Pooling):
     def __init__(self, stride: Triple) -> None:
-        super().__init__(stride)
-        self.in_space = nn.MaxPool2d(stride[1:], ceil_mode=True)
-        self.in_time = nn.MaxPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None
+        super().__init__(
+            nn.MaxPool2d(stride[1:], ceil_mode=True),
+            nn.MaxPool2d((stride[0], 1), ceil_mode=True) if stride[0] > 1 else None,
+        )
 
 
 def pointwise(channels_in: int, channels: int) -> Conv:

@@ -1,10 +1,12 @@
 """The histogram transformer block in 3D: attention among bins of sorted values, then a gate."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from actionmill.models.htb_resnest.factorised import Kernels, pointwise
+from actionmill.models.htb_resnest.factorised import Conv, Kernels, pointwise
 from actionmill.models.htb_resnest.layouts import channels_first, channels_last
 from actionmill.models.htb_resnest.sorting import arrange, ascending_order, frame_order, restore
 
@@ -110,7 +112,8 @@ class GatedFeedForward(nn.Module):
         normalised = _normalised(x)
         (to_content, spatial, *temporal), (to_gate, *gating) = self.content, self.gate
         content, gate = (
-            each.convolve(normalised, each.weight[order]) for each in (to_content, to_gate)
+            each.convolve(normalised, each.weight[order])
+            for each in (cast(Conv, to_content), cast(Conv, to_gate))
         )
         content = _to_cells(spatial(_to_pixels(content)))
         for convolution in temporal:
