@@ -23,7 +23,7 @@ from actionmill.workflow import project
 from benchmarks import usual_way
 from benchmarks.measure import Row, cold_start, shipped_model
 
-CLIPS = 40  # of each of the two classes, for training and again for testing
+CLIPS = {"train": 24, "test": 40}  # of each of the two classes
 MODEL = shipped_model("twostream")
 FLOW = MODEL.inputs.flow
 
@@ -39,7 +39,7 @@ def rows(data: Path) -> Iterator[Row]:
         snakemake = [sys.executable, "-m", "snakemake", "reports/few_twostream.json"]
         ours = cold_start(snakemake, root)
         theirs, own = float((videos / "top1").read_text()), read_json(root / snakemake[-1])["top1"]
-    remark = f"top-1 {own:.0f}% against {theirs:.0f}%, of {2 * CLIPS} clips"
+    remark = f"top-1 {own:.0f}% against {theirs:.0f}%, of {2 * CLIPS['test']} clips"
     work = f"{clips} raw clips to a `twostream` score"
     yield Row(
         work, "the usual way", peer.seconds, ours.seconds, "s", 20, remark, own >= theirs - 1e-6
@@ -51,7 +51,7 @@ def _link_subset(data: Path, target: Path) -> int:
     table = pd.read_csv(data / "fights/labels.csv")
     for (subset, label), rows in table.groupby(["split", "label"]):
         (target / subset / label).mkdir(parents=True)
-        for video in rows["video"].iloc[usual_way.spread(CLIPS, len(rows))]:
+        for video in rows["video"].iloc[usual_way.spread(CLIPS[subset], len(rows))]:
             (target / subset / label / Path(video).name).symlink_to(data / "fights" / video)
     return len(list(target.rglob("*.mp4")))
 

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from actionmill.video.flow.methods import Flow, Pixels, flow_fields
+from actionmill.video.flow.methods import Flow, Pixels, flow_fields, optical_flow
 from benchmarks.measure import Row, race
 
 CLIPS = 12
@@ -67,12 +67,18 @@ def _one_thread() -> Iterator[None]:
 
 
 def _compare(pair: Pair) -> tuple[float, float, float]:
-    """OpenCV's seconds, ours, and the mean distance between the results."""
-    fields = {}
+    """OpenCV's seconds a pair, ours through `optical_flow`, and the distance of the results."""
+    clip, fields = np.stack([*pair, pair[0]])[..., None].repeat(3, 3), {}
     peer_seconds, our_seconds = race(
-        lambda: fields.update(peer=opencv(*pair)), lambda: fields.update(ours=ours(*pair)), rounds=2
+        lambda: fields.update(peer=[opencv(*pair), opencv(*pair[::-1])]),
+        lambda: fields.update(ours=optical_flow(clip)),
+        rounds=2,
     )
-    return peer_seconds, our_seconds, mean_distance(fields["ours"], fields["peer"])
+    return (
+        peer_seconds / 2,
+        our_seconds / 2,
+        mean_distance(fields["ours"], np.array(fields["peer"])),
+    )
 
 
 def rows(data: Path) -> Iterator[Row]:
@@ -86,7 +92,7 @@ def rows(data: Path) -> Iterator[Row]:
             for estimate in (ours, opencv)
         )
     yield Row(
-        work="TV-L1, per core",
+        work="TV-L1, 3-frame clips, per core",
         peer_name="OpenCV's DualTVL1OpticalFlow",
         peer=1000 * float(peer_seconds),
         ours=1000 * float(our_seconds),

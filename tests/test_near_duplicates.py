@@ -96,6 +96,12 @@ def test_a_place_is_known_after_a_pan_and_in_other_light(signed):
     assert not len(links.copies)
 
 
+def test_a_dim_place_has_landmarks_and_the_codecs_blocks_are_none(signed):
+    flat = drifting_texture(8, (32, 24)) // 16 + 100
+    dim, blocky = signed([take(room(0) // 4, 0), flat])["landmark_count"]
+    assert (dim > 200, blocky) == (True, 0)
+
+
 @pytest.mark.parametrize("zoom", [1.2, 1.5, 1.8])
 def test_a_place_is_known_after_a_zoom(signed, zoom):
     warm, cold = (room(0, tint) for tint in [(1, 0.7, 0.4), (0.4, 0.7, 1)])

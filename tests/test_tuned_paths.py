@@ -47,7 +47,7 @@ def tuned_and_plain(comparison, hardware, monkeypatch):
     monkeypatch.setattr(sorting, "_order_by_numpy", recorded)
     tuned = comparison.tuned_step(hardware, recompute=True)
     monkeypatch.setattr(sorting, "_order_by_numpy", replayed)
-    monkeypatch.setattr(factorised.Conv, "forward", plain_convolution)
+    monkeypatch.setattr(factorised.Conv, "convolve", plain_convolution)
     return tuned, comparison.plain_step()
 
 

@@ -28,6 +28,7 @@ _LANDMARKS_PER_FRAME = 130
 # Each frame is searched at the area of such a square. Unequal sizes let a zoomed view match.
 _LANDMARK_SIDES = (128, 96, 70, 128)
 _LANDMARK_PATCH, _LANDMARK_MARGIN, _LANDMARK_SPACING = 21, 6, 4  # pixels
+_FAINT = 1e-4  # a weaker corner may be one of the codec's blocks, which lie alike in all videos
 
 _LANDMARK = np.dtype(
     [
@@ -126,8 +127,10 @@ def _landmarks(frame: NDArray[np.uint8], side: int) -> NDArray[np.void]:
     scale = side / np.sqrt(grey.size)
     size = [max(1, round(length * scale)) for length in grey.shape[::-1]]
     grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-    corners = cv2.goodFeaturesToTrack(grey, _LANDMARKS_PER_FRAME, 0.003, _LANDMARK_SPACING)
-    places = [] if corners is None else corners.reshape(-1, 2).tolist()
+    corners, strengths = cv2.goodFeaturesToTrackWithQuality(
+        grey, _LANDMARKS_PER_FRAME, 0.003, _LANDMARK_SPACING, np.ones_like(grey)
+    )
+    places = [] if corners is None else corners.reshape(-1, 2)[strengths.ravel() > _FAINT].tolist()
     orb = cv2.ORB.create(edgeThreshold=_LANDMARK_MARGIN, patchSize=_LANDMARK_PATCH)
     points, looks = orb.compute(grey, [cv2.KeyPoint(x, y, _LANDMARK_PATCH, 0) for x, y in places])
     landmarks = np.zeros(len(points), _LANDMARK)

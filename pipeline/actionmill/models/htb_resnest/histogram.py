@@ -20,9 +20,8 @@ def _normalised(x: Tensor) -> Tensor:
 
 def _joined(first: Tensor, second: Tensor) -> Tensor:
     """Along the channels, which are last in memory."""
-    return torch.cat([channels_last(first).movedim(1, -1), second.movedim(1, -1)], -1).movedim(
-        -1, 1
-    )
+    halves = [each.movedim(1, -1) for each in (channels_last(first), second)]
+    return torch.cat(halves, -1).movedim(-1, 1)
 
 
 def attend(
