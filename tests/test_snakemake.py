@@ -7,6 +7,7 @@ from threading import Thread
 import joblib
 import pytest
 import timm
+import torch
 from safetensors.torch import save_file
 
 from actionmill.storage.files import read_csv
@@ -228,6 +229,7 @@ def test_two_stream_models_get_their_own_flow_and_follow_their_weights_file(proj
     def save_weights():
         save_file(timm.create_model("test_resnet").state_dict(), project.root / "w.safetensors")
 
+    torch.manual_seed(0)
     save_weights()
     backbone = {"name": "test_resnet", "weights": "w.safetensors", "pretrained": True}
     shared = {

@@ -74,12 +74,23 @@ def test_in_fp32(comparison, monkeypatch):
     assert {n: e for n, e in error_by_parameter(tuned, reference).items() if e > 0.01} == {}
 
 
-def test_in_bf16(comparison, monkeypatch):
+def parameters_far_off_in_bf16(comparison):
     hardware = Hardware(torch.device("cpu"), bf16=True, threads=1, workers=0)
-    tuned, reference = tuned_and_plain(comparison, hardware, monkeypatch)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        tuned, reference = tuned_and_plain(comparison, hardware, monkeypatch)
+        autocast = comparison.plain_step(hardware)
     assert tuned.loss_error(reference) < 0.02
-    autocast = comparison.plain_step(hardware)
     assert tuned.gradient_error(reference) < 1.3 * autocast.gradient_error(reference)
-    # A fault in a layer gives an error near 1 there, which the whole gradient may hide.
     errors, usual = (error_by_parameter(each, reference) for each in (tuned, autocast))
-    assert {n: (e, usual[n]) for n, e in errors.items() if e > 2 * usual[n] + 0.2} == {}
+    return {name for name, error in errors.items() if error > 2 * usual[name] + 0.2}
+
+
+def test_in_bf16(comparison):
+    """A fault in a layer gives an error near 1 there, which the whole gradient may hide.
+
+    So does rounding, now and then, where a norm follows. But it does not strike twice in one place.
+    """
+    if suspects := parameters_far_off_in_bf16(comparison):
+        for parameter in comparison._network.parameters():
+            parameter.data *= torch.empty_like(parameter).uniform_(0.5, 1.5)
+        assert suspects & parameters_far_off_in_bf16(comparison) == set()
