@@ -1,6 +1,6 @@
 """Describes a recording or a live stream second by second, from a window around each second."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -109,8 +109,16 @@ def encode_recording(
     frames: Iterable[TimedFrame], encoder: Encoder, after_each_second: Callable[[], None]
 ) -> tuple[Features, float]:
     """A table (seconds, D) for each pooling, and the recording's length."""
-    sliding, windows, rows = SlidingWindow(), WindowEncoder(encoder), []
+    sliding, windows = SlidingWindow(), WindowEncoder(encoder)
+    # As bytes: a small array kept for each second would pin the freed activations around it.
+    tables: dict[str, bytearray] = defaultdict(bytearray)
+    seconds = 0
     for window in chain(chain.from_iterable(map(sliding.push, frames)), sliding.finish()):
-        rows.append(windows.encode(window))
+        for name, vector in windows.encode(window).items():
+            tables[name] += vector.astype(np.float32).tobytes()
+        seconds += 1
         after_each_second()
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}, sliding.seconds
+    rows = {
+        name: np.frombuffer(each, np.float32).reshape(seconds, -1) for name, each in tables.items()
+    }
+    return rows, sliding.seconds
