@@ -74,23 +74,42 @@ def test_in_fp32(comparison, monkeypatch):
     assert {n: e for n, e in error_by_parameter(tuned, reference).items() if e > 0.01} == {}
 
 
-def parameters_far_off_in_bf16(comparison):
+def far_off_in_bf16(comparison):
+    """The gradients in which the tuned step errs much more than plain autocast does."""
     hardware = Hardware(torch.device("cpu"), bf16=True, threads=1, workers=0)
     with pytest.MonkeyPatch.context() as monkeypatch:
         tuned, reference = tuned_and_plain(comparison, hardware, monkeypatch)
         autocast = comparison.plain_step(hardware)
     assert tuned.loss_error(reference) < 0.02
-    assert tuned.gradient_error(reference) < 1.3 * autocast.gradient_error(reference)
+    # A fault in a layer gives an error near 1 there, which the whole gradient may hide.
     errors, usual = (error_by_parameter(each, reference) for each in (tuned, autocast))
-    return {name for name, error in errors.items() if error > 2 * usual[name] + 0.2}
+    found = {name for name, error in errors.items() if not error <= 2 * usual[name] + 0.2}
+    is_usual = tuned.gradient_error(reference) < 1.3 * autocast.gradient_error(reference)
+    return found if is_usual else found | {"the whole gradient"}
+
+
+def always_far_off_in_bf16(comparison):
+    """Rounding may flip a ReLU, which one depending on the CPU. A fault shows with any weights."""
+    suspects = far_off_in_bf16(comparison)
+    for _ in range(2):
+        if suspects:
+            for parameter in comparison._network.parameters():
+                parameter.data *= torch.empty_like(parameter).uniform_(0.5, 1.5)
+            suspects &= far_off_in_bf16(comparison)
+    return suspects
 
 
 def test_in_bf16(comparison):
-    """A fault in a layer gives an error near 1 there, which the whole gradient may hide.
+    assert always_far_off_in_bf16(comparison) == set()
 
-    So does rounding, now and then, where a norm follows. But it does not strike twice in one place.
-    """
-    if suspects := parameters_far_off_in_bf16(comparison):
-        for parameter in comparison._network.parameters():
-            parameter.data *= torch.empty_like(parameter).uniform_(0.5, 1.5)
-        assert suspects & parameters_far_off_in_bf16(comparison) == set()
+
+@pytest.mark.parametrize("comparison", ["htb-resnest"], indirect=True)
+def test_a_wrong_gradient_in_one_layer_is_found(comparison, monkeypatch):
+    share, name = tuning.sharing_weights, "pathways.rgb.body.1.skip.1.weight"
+
+    def with_a_fault(network):
+        network.get_parameter(name).register_hook(lambda gradient: gradient.flip(0))
+        return share(network)
+
+    monkeypatch.setattr(tuning, "sharing_weights", with_a_fault)
+    assert name in always_far_off_in_bf16(comparison)
