@@ -14,7 +14,7 @@ from actionmill.inference.search import choose_to_label
 from actionmill.inputs.feature_table import read_features
 from actionmill.inputs.targets import class_numbers
 from actionmill.models.catalog import Catalog
-from actionmill.training.heads import judge_labels, rank_suspect_labels
+from actionmill.training.suspects import judge_labels, rank_suspect_labels
 from actionmill.workflow.plan.dataset import DatasetPlan
 from actionmill.workflow.plan.experiment import ExperimentPlan
 from actionmill.workflow.stages.fit_heads import Folds

@@ -12,7 +12,7 @@ from actionmill.datasets.duplicates.sources import Links
 from actionmill.datasets.manifest import Manifest
 from actionmill.datasets.public.demo import generate
 from actionmill.datasets.splits.protocols import build_index
-from actionmill.video.signature import SIGNATURE, signature
+from actionmill.video.signature import SIGNATURE, fingerprint, signature
 from media import cached, drifting_texture, encode, encode_quickly
 
 
@@ -23,7 +23,9 @@ def signed(tmp_path):
     def sign(video):
         if isinstance(video, np.ndarray):
             video = encode_quickly(tmp_path / "frames.avi", video)
-        return signature(cached(video, tmp_path))
+        record = signature(frames := cached(video, tmp_path))
+        record["fingerprint"] = fingerprint(frames)
+        return record
 
     return lambda videos: np.array([sign(video) for video in videos], SIGNATURE)
 

@@ -14,7 +14,7 @@ from actionmill.models.model_settings import Model
 from actionmill.runtime.devices import select_hardware
 from actionmill.runtime.threads import usable_cores
 from actionmill.storage.paths import RunFolder
-from actionmill.video.on_demand import FramesOnDemand
+from actionmill.video.on_demand import prefetch
 from actionmill.video.packets import Video
 
 
@@ -50,9 +50,7 @@ class AutoModel(EncodersModel):
         )
 
     def _encode(self, frames: Video) -> FeatureTable:
-        if isinstance(frames, FramesOnDemand):  # else each encoder would pass over the file
-            read = [each.frames_by_segment(frames.times) for each in self.encoders.values()]
-            frames.prepare(np.concatenate(read, axis=None))
+        prefetch(frames, (each.frames_by_segment(frames.times) for each in self.encoders.values()))
         return {
             name: {pooling: vector[None] for pooling, vector in encoder.encode(frames).items()}
             for name, encoder in self.encoders.items()

@@ -22,6 +22,7 @@ from actionmill.models.encoders.flow_statistics import FlowStatisticsEncoder
 from actionmill.models.model_settings import AUTO
 from actionmill.runtime.threads import usable_cores
 from actionmill.video import sampling
+from actionmill.video.on_demand import prefetch
 from actionmill.video.packets import Video, read_rgb
 
 FORMAT = 2  # format 1 was the bare pathways, with a description beside them
@@ -82,18 +83,25 @@ class OnnxModel(TrainedModel):
         return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 
     def _feeds(self, frames: Video) -> Iterator[Arrays]:
+        segments = list(self._frames_by_segment(frames.times))
+        for_flow = [each.frames_by_segment(frames.times) for each, _ in self.flow_encoders.values()]
+        prefetch(frames, segments + for_flow)
         flow: Arrays = {}
         for name, (encoder, poolings) in self.flow_encoders.items():
             features = encoder.encode(frames)
             flow[name] = np.concatenate([features[pooling] for pooling in poolings])
         if wanted := self._about.get("flow"):
             flow["flow"] = FlowInput(**wanted["input"]).test_fields(frames, wanted["stacks"])
+        for indices in segments:
+            yield {"frames": read_rgb(frames, indices), **flow}
+
+    def _frames_by_segment(self, times: sampling.Times) -> Iterator[sampling.Indices]:
         is_auto = self._about["network"] == AUTO
-        segments = count_segments(sampling.duration(frames.times)) if is_auto else 1
-        for segment in range(segments):
+        count = count_segments(sampling.duration(times)) if is_auto else 1
+        for segment in range(count):
             plan = np.array(self._about["sampling"])
-            plan[:, 0] = (segment + plan[:, 0]) / segments
-            yield {"frames": read_rgb(frames, sampling.planned(frames.times, plan)), **flow}
+            plan[:, 0] = (segment + plan[:, 0]) / count
+            yield sampling.planned(times, plan)
 
 
 def _open_session(path: Path, device: str, save_memory: bool) -> Any:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from actionmill.errors import InputError
-from actionmill.evaluation.metrics import clip_weights, multi_hot
+from actionmill.evaluation.metrics import clip_weights
 from actionmill.models.auto import (
     FeatureTable,
     Floats,
@@ -26,7 +26,7 @@ from actionmill.training.folds import (
     random_folds,
     split_lone_groups,
 )
-from actionmill.training.ridge import PENALTY, fit_ridge, score_leaving_one_out, score_out_of_fold
+from actionmill.training.ridge import PENALTY, fit_ridge, score_out_of_fold
 
 Candidate = tuple[str, str]  # an encoder and one of its poolings
 
@@ -35,7 +35,6 @@ _EVENNESS = 3.0  # the pull toward equal weights; the data's own pull grows with
 _PRICE = 0.02  # the log loss, in nats a clip, that running all the encoders is worth
 _MOST_EXEMPLARS = 1000
 _KNOWN_QUANTILE, _UNKNOWN_MARGIN = 0.95, 1.1
-_JUDGING_PENALTY, _FOLDS_SHARE = 0.3, 0.15
 _NEVER = -1e4  # the logit of a class without training clips
 
 
@@ -100,33 +99,6 @@ def fit_heads(
     return HeadsFit(LinearHeads(heads, bias, limit), softmax(logits, 2).mean(0), results)
 
 
-def judge_labels(fit: HeadsFit, features: FeatureTable, labels: Integers) -> Floats:
-    """Each training clip's probabilities (N, classes), without regard to its own label.
-
-    A slip shows best beside the clip's own scene, so most of the weight goes to a classifier of all
-    other clips. The rest, from the folds, shows a whole scene that is labelled wrongly.
-    """
-    classes = fit.out_of_fold.shape[1]
-    scores = np.array(
-        [
-            score_leaving_one_out(
-                head.standardise(features[encoder][pooling]), labels, classes, _JUDGING_PENALTY
-            )
-            for (encoder, pooling), head in fit.heads.heads.items()
-        ]
-    )
-    scores /= scores.std((1, 2), keepdims=True).clip(1e-6)
-    logits = np.tensordot(_fit_weights(scores[:, None], labels)[0], scores, 1)
-    return (1 - _FOLDS_SHARE) * softmax(logits, 1) + _FOLDS_SHARE * fit.out_of_fold
-
-
-def rank_suspect_labels(judged: Floats, labels: Integers) -> Integers:
-    """The clips' rows, first those for which another class leads their own by the most."""
-    is_own = multi_hot(labels, judged.shape[1])
-    margins = judged[is_own] - np.where(is_own, 0, judged).max(1)
-    return np.argsort(margins, kind="stable")
-
-
 @dataclass(frozen=True)
 class _Probe:
     """One candidate's ridge classifier, scaled so that its out-of-fold scores have unit spread."""
@@ -150,7 +122,7 @@ def _fit_probe(features: Floats, labels: Integers, classes: int, repeats: Intege
     return _Probe(mean, scale, rows, weight / unit, -centre @ weight / unit, scores / unit)
 
 
-def _fit_weights(scores: Floats, labels: Integers) -> tuple[Floats, float]:
+def fit_weights(scores: Floats, labels: Integers) -> tuple[Floats, float]:
     """Weights that make logits of (candidates, repeats, N, classes), and their log loss a clip."""
     counts = np.bincount(labels)
     present = np.flatnonzero(counts)
@@ -184,7 +156,7 @@ def _weigh_candidates(
 
     def weigh(kept: list[str]) -> tuple[float, list[str], dict[Candidate, float]]:
         names = [name for name in scores if name[0] in kept]
-        weights, loss = _fit_weights(np.array([scores[name] for name in names]), labels)
+        weights, loss = fit_weights(np.array([scores[name] for name in names]), labels)
         price = _PRICE * sum(costs[encoder] for encoder in kept) / full_cost
         return loss + price, kept, dict(zip(names, weights.tolist(), strict=True))
 

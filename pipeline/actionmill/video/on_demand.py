@@ -1,7 +1,7 @@
 """Videos whose frames are made only when they are asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -101,3 +101,9 @@ class FlowOnDemand(OnDemand):
                 self._fields.update(zip(new, compress(images, FLOW_CODEC), strict=True))
         for key, pair in zip(keys, pairs, strict=True):
             yield self._fields[key]._replace(seconds=pair.seconds, repeats=False)
+
+
+def prefetch(video: Video, wanted: Iterable[Indices]) -> None:
+    """Has a long file passed over once for several readers, and not once for each."""
+    if isinstance(video, OnDemand):
+        video.prepare(np.concatenate(list(wanted), axis=None))

@@ -57,15 +57,16 @@ SIGNATURE = np.dtype(
 
 def fingerprint(video: PackedVideo) -> np.void:
     """One record of FINGERPRINT, at a small part of a signature's cost."""
-    return _fingerprint(video, read_rgb(video, spread(video.times, _FRAMES)[_THUMBNAIL_FRAMES]))
+    frames = read_rgb(video, spread(video.times, _FRAMES)[_THUMBNAIL_FRAMES])
+    return np.void((duration(video.times), _resized(frames, _THUMBNAIL)), FINGERPRINT)
 
 
 def signature(video: PackedVideo) -> Signature:
+    """All but the fingerprint, which the index has already."""
     frames = read_rgb(video, spread(video.times, _FRAMES))
     inner = _without_borders(frames)
     landmarks = np.concatenate([*map(_landmarks, inner[_LANDMARK_FRAMES], _LANDMARK_SIDES)])
     record = np.zeros(1, SIGNATURE)[0]
-    record["fingerprint"] = _fingerprint(video, frames[_THUMBNAIL_FRAMES])
     record["aspect"] = inner.shape[2] / inner.shape[1]
     # Averaging over an area is quick only when it halves each side.
     doubled = [cv2.resize(frame, [2 * side for side in _COLOUR_PICTURE]) for frame in inner]
@@ -73,10 +74,6 @@ def signature(video: PackedVideo) -> Signature:
     record["landmark_count"] = len(landmarks)
     record["landmarks"][: len(landmarks)] = landmarks
     return record
-
-
-def _fingerprint(video: PackedVideo, frames: Frames) -> np.void:
-    return np.void((duration(video.times), _resized(frames, _THUMBNAIL)), FINGERPRINT)
 
 
 def _resized(frames: Frames, size: tuple[int, int]) -> Frames:

@@ -31,11 +31,13 @@ def link_near_duplicates(
 ) -> Links:
     """Returns links between rows of `clips`: firm for copies, and inferred for the same scene."""
     names = [clip.name for clip in clips]
-    links = Links(firm=find_copies(fingerprints.select(names).records).tolist())
+    records = fingerprints.select(names).records
+    links = Links(firm=find_copies(records).tolist())
     # Scenes are costly to compare, and never join two named groups.
     if not all(clip.has_named_group for clip in clips):
         log.info("looking for clips that were cut from one source")
         signatures = _describe(frames, cores, names, signature, SIGNATURE)
+        signatures["fingerprint"] = records
         links.inferred.extend(find_scene_links(signatures, [c.stratum for c in clips]).tolist())
     return links
 

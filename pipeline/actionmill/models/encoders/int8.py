@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from actionmill.models.encoders import int8_kernels as kernels
 from actionmill.models.encoders.layers import QuickGELU
-from actionmill.runtime.bfloat16 import Floats, Values, as_array
 
 _CALLS_BEFORE_PACKING = 8
 # a and b in x · sigmoid(ax + bx³)
@@ -90,9 +89,10 @@ class Int8Projection(nn.Module):
         )
 
 
-def _floats(tensor: Tensor) -> Floats:
+def _floats(tensor: Tensor) -> kernels.Floats:
     return tensor.detach().float().contiguous().numpy()
 
 
-def _rows(tokens: Tensor) -> Values:
-    return as_array(tokens.flatten(0, -2))
+def _rows(tokens: Tensor) -> kernels.Values:
+    rows = tokens.detach().flatten(0, -2).contiguous()
+    return (rows.view(torch.uint16) if rows.dtype == torch.bfloat16 else rows).numpy()

@@ -5,7 +5,6 @@ layer. The modules bear the names that they have in Microsoft's checkpoint.
 """
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -24,31 +23,30 @@ class Attention(nn.Module):
             nn.Linear(_WIDTH, _WIDTH) for _ in range(4)
         )
 
-    def project(self, tokens: Tensor) -> Sequence[Tensor]:
-        return self.q_proj(tokens), self.k_proj(tokens), self.v_proj(tokens)
-
     def forward(self, tokens: Tensor) -> Tensor:
-        query, key, value = (
-            each.unflatten(2, (_HEADS, -1)).transpose(1, 2) for each in self.project(tokens)
-        )
-        attended = functional.scaled_dot_product_attention(query, key, value)
-        return self.out_proj(attended.transpose(1, 2).flatten(2))
+        return self.out_proj(_attend(self.q_proj(tokens), self.k_proj(tokens), self.v_proj(tokens)))
 
 
-class Int8Attention(Attention):
+def _attend(*projected: Tensor) -> Tensor:
+    """From queries, keys and values, each (sequences, tokens, width)."""
+    query, key, value = (each.unflatten(2, (_HEADS, -1)).transpose(1, 2) for each in projected)
+    return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+
+
+class Int8Attention(nn.Module):
     """With the layer norm before it, and one product for queries, keys and values."""
 
     def __init__(self, plain: Attention, norm: nn.LayerNorm) -> None:
         from actionmill.models.encoders.int8 import Int8Projection  # numba is slow to import
 
-        nn.Module.__init__(self)
+        super().__init__()
         parts = plain.q_proj, plain.k_proj, plain.v_proj
         weight, bias = torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts])
         self.qkv = Int8Projection(weight, bias, norm)
-        self.out_proj = Int8Projection(plain.out_proj.weight, plain.out_proj.bias)  # type: ignore[assignment]
+        self.out_proj = Int8Projection(plain.out_proj.weight, plain.out_proj.bias)
 
-    def project(self, tokens: Tensor) -> Sequence[Tensor]:
-        return self.qkv(tokens).chunk(3, -1)
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.out_proj(_attend(*self.qkv(tokens).chunk(3, -1)))
 
 
 class CrossFrameLayer(nn.Module):

@@ -3,11 +3,16 @@
 import shutil
 import socket
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from actionmill.errors import InputError
+from actionmill.models.catalog import Catalog
+from actionmill.models.encoders.registry import pin
 from actionmill.workflow.jobs import SHARD_STAGES
+from actionmill.workflow.plan.dataset import DatasetPlan
 
 _SPARE_CACHES = 2  # for each stage, so that going back to a recent setting redoes nothing
 
@@ -23,6 +28,21 @@ def remove_orphaned_tickets() -> None:
         owner = folder.name.removeprefix(prefix).partition("-")[0]
         if owner.isdecimal() and not psutil.pid_exists(int(owner)):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def caches_in_use(data: DatasetPlan, catalog: Catalog) -> set[Path]:
+    """The dataset's shard folders that any model of the project reads."""
+    models = []
+    for name in catalog.model_names:
+        with suppress(InputError):  # a variant that the changes to its base do not suit
+            models.append(catalog.model(name, data.name))
+    inputs = {each for model in models for each in model.inputs.declared().values()}
+    in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
+    for settings in {each for model in models for each in model.inputs.encoders().values()}:
+        with suppress(InputError):  # weights that cannot be found have made no cache
+            caches = data.features(pin(settings)), data.windows(pin(settings))
+            in_use.update(shards.folder for shards, _ in caches)
+    return in_use
 
 
 def prune_caches(dataset: str, in_use: Collection[Path]) -> list[Path]:

@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -19,7 +18,6 @@ from actionmill.config.settings import Protocol
 from actionmill.datasets.manifest import OFFICIAL
 from actionmill.errors import InputError, suggest
 from actionmill.models.catalog import Catalog
-from actionmill.models.encoders.registry import pin
 from actionmill.models.model_settings import Model
 from actionmill.runtime.tracking import check_installed
 from actionmill.workflow.jobs import SHARD_STAGES, FramesJob, Job, NetworkJob, ReportJob, WindowsJob
@@ -150,16 +148,7 @@ class Session:
         """Prunes the caches of the datasets that have their videos and have got new shards."""
         grown = {task.target.parts[2] for task in self._scheduled if task.job.stage in SHARD_STAGES}
         for data in (self._datasets[name] for name in grown if self._datasets[name].has_videos):
-            models = []
-            for name in self.catalog.model_names:
-                with suppress(InputError):  # a variant that the changes to its base do not suit
-                    models.append(self.catalog.model(name, data.name))
-            inputs = {each for model in models for each in model.inputs.declared().values()}
-            in_use = {data.frames[0].folder, *(data.cache_for(each)[0].folder for each in inputs)}
-            for settings in {each for model in models for each in model.inputs.encoders().values()}:
-                with suppress(InputError):  # weights that cannot be found have made no cache
-                    caches = data.features(pin(settings)), data.windows(pin(settings))
-                    in_use.update(shards.folder for shards, _ in caches)
+            in_use = housekeeping.caches_in_use(data, self.catalog)
             for folder in housekeeping.prune_caches(data.name, in_use):
                 print(f"Removed {folder}, which no model reads any more.", file=sys.stderr)
 

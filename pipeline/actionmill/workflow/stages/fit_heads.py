@@ -24,8 +24,9 @@ from actionmill.storage.files import write_csv
 from actionmill.storage.model_folder import mark_trained
 from actionmill.storage.shards.features import EncoderSize
 from actionmill.training.folds import Integers, group_by_scene, split_lone_groups
-from actionmill.training.heads import HeadsFit, fit_heads, judge_labels, rank_suspect_labels
+from actionmill.training.heads import HeadsFit, fit_heads
 from actionmill.training.multi_label import fit_each_class
+from actionmill.training.suspects import judge_labels, rank_suspect_labels
 from actionmill.workflow.jobs import Context, FitHeadsJob
 from actionmill.workflow.stages.common import require_clips
 from actionmill.workflow.stages.reuse import keep_aside

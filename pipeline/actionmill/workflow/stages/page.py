@@ -30,8 +30,9 @@ def run(job: PageJob, context: Context) -> None:
         each: [] for each in predictions.select_examples()
     }
     encoders = PageEncoders(job, context.cores)
-    if job.frames and job.index_path and job.model.is_auto:
-        footage = {clip.name: clip.footage for clip in Index.read(job.index_path).clips}
+    index = Index.read(job.index_path) if job.frames and job.index_path else None
+    if index and job.model.is_auto:
+        footage = {clip.name: clip.footage for clip in index.clips}
         examples = {
             each: [
                 clip_panel(video_of(job, each.clip)),
@@ -43,7 +44,7 @@ def run(job: PageJob, context: Context) -> None:
         examples.update(
             _panels(list(examples), job.frames, job.folders, job.model, job.code, context.cores)
         )
-    advice = advise(job, report, encoders)
+    advice = advise(job, report, index, encoders)
     if warning := shortcut_warning(advice.shortcuts, report):
         log.log(NOTICE, "%s", warning)
     write_experiment_page(

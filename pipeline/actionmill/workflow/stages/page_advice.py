@@ -8,7 +8,7 @@ import numpy as np
 
 from actionmill.datasets.clips import TEST, TRAIN, VAL, Clip
 from actionmill.datasets.index import Index
-from actionmill.datasets.manifest import load_manifest
+from actionmill.datasets.manifest import Manifest, load_manifest
 from actionmill.errors import InputError
 from actionmill.evaluation.fusion import FittedFusion
 from actionmill.evaluation.scores import read_scores
@@ -31,18 +31,20 @@ _MOST_CLIPS = 4000  # of a larger dataset, an even sample gives the curves and t
 _MOST_TABLE_ROWS = 100_000  # the page holds the whole label table, to save it with corrections
 
 
-def advise(job: PageJob, report: Mapping[str, Any], encoders: PageEncoders) -> Advice:
+def advise(
+    job: PageJob, report: Mapping[str, Any], index: Index | None, encoders: PageEncoders
+) -> Advice:
     advice, first = Advice(), min(job.folders)
     if not job.model.is_auto:
         advice.held_out = _validation_or_test(job.folders[first])
-    if not (job.frames and job.index_path):
+    if index is None:
         return advice
-    index = Index.read(job.index_path)
-    advice.shortcuts = _score_shortcuts(job, report, index, encoders)
+    manifest = load_manifest(report["dataset"])
+    advice.shortcuts = _score_shortcuts(job, report, index, manifest, encoders)
     if job.model.is_auto:
         clips = index.clips if first == ALL_CLIPS else index.select(first, [TRAIN, VAL])
         _add_curves(advice, job, _sample(clips), index.classes)
-        _add_suspects(advice, job, report)
+        _add_suspects(advice, job, report, manifest)
     return advice
 
 
@@ -79,8 +81,9 @@ def _add_curves(
     )
 
 
-def _add_suspects(advice: Advice, job: PageJob, report: Mapping[str, Any]) -> None:
-    manifest = load_manifest(report["dataset"])
+def _add_suspects(
+    advice: Advice, job: PageJob, report: Mapping[str, Any], manifest: Manifest | None
+) -> None:
     clips = manifest.cached_clips if manifest else []
     rows = {clip.name: row for row, clip in enumerate(clips)}
     doubted = [each for each in report["suspect_labels"] if each["suggested"] != each["label"]]
@@ -113,9 +116,12 @@ def _add_suspects(advice: Advice, job: PageJob, report: Mapping[str, Any]) -> No
 
 
 def _score_shortcuts(
-    job: PageJob, report: Mapping[str, Any], index: Index, encoders: PageEncoders
+    job: PageJob,
+    report: Mapping[str, Any],
+    index: Index,
+    manifest: Manifest | None,
+    encoders: PageEncoders,
 ) -> dict[str, float]:
-    manifest = load_manifest(report["dataset"])
     sizes = {clip.video: clip.size for clip in manifest.clips} if manifest else {}
     clips = [clip._replace(size=sizes.get(clip.video, 0)) for clip in _sample(index.clips)]
     labels, splits = class_numbers(clips, index.classes), []
