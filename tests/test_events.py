@@ -269,7 +269,7 @@ def test_clips_with_several_labels(project):
     for number in range(18):
         labels = [["red"], [BLUE], ["red", BLUE]][number % 3]
         frames = scene([(label, 0, 1) for label in labels], 0.4)
-        frames[:, :, : number // 3 + 1] = 20 * (number // 3)
+        frames[:, :, :2] = 30 * (number // 3)  # marks the day, so that no clip passes for a copy
         name = encode_quickly(folder / f"{number}.avi", frames).name + f",day{number // 3}"
         # One row with a semicolon, or a row for each label.
         rows += (

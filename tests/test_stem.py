@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from actionmill.models import tuning
+from actionmill.runtime.devices import has_fast_bf16
 
 
 @pytest.mark.parametrize("shape", [(9, 16), (8, 4), (8, 10), (6, 5, 12), (2, 5, 12)], ids=str)
@@ -25,6 +26,7 @@ def test_a_folded_stem_is_the_same_convolution(shape, bias):
     )
 
 
+@pytest.mark.skipif(not has_fast_bf16("cpu"), reason="a CPU folds its stems only in bf16")
 @pytest.mark.parametrize(("frames", "side"), [(5, 96), (8, 56), (12, 224)])
 def test_a_folded_stems_bf16_gradient_is_right(frames, side):
     torch.manual_seed(0)
