@@ -163,3 +163,9 @@ def test_the_docs_way_to_add_a_model(project):
     project.edit("mine.py", "nn.ReLU()", "nn.Tanh()")
     with pytest.raises(actionmill.InputError, match=r"needs mine\.py as it was in training"):
         actionmill.load(project.root / "models/my_set_mine")
+
+
+def test_a_single_class_folder_is_explained(project):
+    encode(project.root / "data/raw/lone/wave/first.mp4", drifting_texture(5))
+    output = project.run("snakemake", "data/index/lone.csv", fails=True)
+    assert "a folder for each class, at least two" in output

@@ -25,6 +25,11 @@ _TIMED_CLIPS = 200
 def run(job: IndexJob, context: Context) -> None:
     manifest = Manifest.read(manifest_path(job.dataset))
     names = [clip.name for clip in manifest.cached_clips]
+    if not names:
+        raise InputError(
+            f"No video in {RAW / job.dataset} has a label. Put the clips into a folder for each "
+            "class, at least two, or add a labels.csv with the columns video and label."
+        )
     names.sort(key=lambda name: shard_of(name, job.frames.count))  # opens each shard once
     rejected = {
         name: why for name in names if (why := shard_holding(name, job.frames).rejection(name))
